@@ -1,0 +1,19 @@
+"""Label every point of a 3D scan with weighted sparse convolutions."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from wscn.engine.predictor import Segmenter
+
+
+def load(checkpoint: str | Path, device: str = "auto", trust_code: bool = False) -> "Segmenter":
+    """A trained model, from a run folder or a checkpoint file.
+
+    `trust_code` allows a checkpoint that names a model class outside `wscn` to import it.
+    """
+    # Imported here, so that `import wscn` and `wscn --help` do not wait for torch.
+    from wscn.engine.checkpoint import Checkpoint
+    from wscn.engine.predictor import Segmenter
+
+    return Segmenter.from_checkpoint(Checkpoint.load(Path(checkpoint), trust_code), device)

@@ -1,0 +1,49 @@
+"""The `wscn` command. Each subcommand is a module with `main(arguments)`, imported only when it runs."""
+
+import argparse
+import importlib
+import importlib.metadata
+import logging
+import sys
+from collections.abc import Sequence
+
+from wscn.errors import DivergedError, InputError
+
+COMMANDS = {  # name: (module, summary)
+    "demo": ("demo", "train on generated rooms and write a report, in about three minutes"),
+    "train": ("train", "train a model from a config, then evaluate it"),
+    "eval": ("evaluate", "score a checkpoint on every point of the test scenes"),
+    "view": ("view", "show a labelled PLY file in a window, or save a picture of it"),
+    "import": ("import_weights", "turn MinkowskiEngine MinkUNet weights into a checkpoint"),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    parser = argparse.ArgumentParser(prog="wscn", description="Label every point of a 3D scan.")
+    parser.add_argument("--version", action="version", version=importlib.metadata.version("wscn"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (_, summary) in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    module, _ = COMMANDS[parser.parse_args(arguments[:1]).command]
+
+    log, handler = logging.getLogger("wscn"), _PrintHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        importlib.import_module(f"wscn.cli.{module}").main(arguments[1:])
+    except (InputError, OSError) as error:
+        parser.exit(2, f"error: {error}\n")
+    except DivergedError as error:
+        parser.exit(1, f"error: {error}\n")
+    except KeyboardInterrupt:
+        parser.exit(130, "Interrupted.\n")
+    finally:
+        log.removeHandler(handler)
+
+
+class _PrintHandler(logging.Handler):
+    """Looks up `sys.stdout` for each line: a progress bar replaces it, to keep lines above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), flush=True)

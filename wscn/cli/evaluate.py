@@ -1,0 +1,45 @@
+"""Score a checkpoint on every point of the test scenes. The model and its settings come from the checkpoint."""
+
+import argparse
+import itertools
+from dataclasses import replace
+from pathlib import Path
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("wscn eval", description=__doc__)
+    parser.add_argument("--checkpoint", type=Path, required=True, help="a run folder or a checkpoint file")
+    parser.add_argument("--data", help="the data set's folder (default: the one trained on)")
+    parser.add_argument(
+        "--out", type=Path, help="where to write (default: a new eval folder by the checkpoint)"
+    )
+    parser.add_argument("--tta", action="store_true", help="average eight turned and mirrored views")
+    parser.add_argument("--save-predictions", action="store_true", help="write a PLY file for each scene")
+    parser.add_argument("--device", default="auto", help="auto, cpu, cuda and so on")
+    parser.add_argument(
+        "--trust-code", action="store_true", help="let the checkpoint import classes outside wscn"
+    )
+    options, overrides = parser.parse_known_args(arguments)
+
+    from wscn.cli.settings import parse_config
+    from wscn.engine.checkpoint import Checkpoint, checkpoint_file
+    from wscn.engine.device import keep_freed_memory
+    from wscn.engine.evaluator import evaluate
+
+    for flag in (argument.partition("=")[0] for argument in overrides if argument.startswith("-")):
+        if not flag.startswith("--dataset.") and flag not in ("--model.backend", "--holdout"):
+            parser.error(
+                f"unrecognized argument {flag}; only --dataset.*, --model.backend and --holdout can change"
+            )
+    file = checkpoint_file(options.checkpoint)
+    checkpoint = Checkpoint.load(file, options.trust_code)
+    config = parse_config(None, checkpoint.config, overrides) if overrides else checkpoint.config
+    config = replace(config, data=options.data or config.data, device=options.device)
+    keep_freed_memory()
+    out = options.out or _unused_folder(file.parent)
+    evaluate(replace(checkpoint, config=config), file, out, options.tta, options.save_predictions)
+
+
+def _unused_folder(parent: Path) -> Path:
+    names = itertools.chain(["eval"], (f"eval-{number}" for number in itertools.count(2)))
+    return next(parent / name for name in names if not (parent / name).exists())

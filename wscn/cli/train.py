@@ -1,0 +1,41 @@
+"""Train a model from a config, then evaluate its last checkpoint. Any setting can be given as --a.b VALUE."""
+
+import argparse
+import logging
+from pathlib import Path
+
+from wscn.cli.settings import find_config, parse_config
+from wscn.engine.checkpoint import Checkpoint
+from wscn.engine.device import keep_freed_memory
+from wscn.engine.training import train
+from wscn.errors import require
+
+log = logging.getLogger(__name__)
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("wscn train", description=__doc__, add_help=False, allow_abbrev=False)
+    parser.add_argument("--cfg", help="a YAML file, or the name of a shipped config such as wscn_s3dis")
+    parser.add_argument(
+        "--out", type=Path, metavar="RUN", help="the run folder (default: runs/<config name>)"
+    )
+    parser.add_argument("--resume", action="store_true", help="continue the run in that folder")
+    parser.add_argument("--trust-code", action="store_true", help="let --resume import classes outside wscn")
+    options, overrides = parser.parse_known_args(arguments)
+    if {"-h", "--help"} & set(overrides):
+        print(parser.format_help())
+        parse_config(None, None, overrides)
+
+    require(options.cfg or (options.resume and options.out), "give a config, such as --cfg wscn_s3dis")
+    file = find_config(options.cfg) if options.cfg else None
+    out = options.out or Path("runs") / Path(options.cfg).stem
+    # A config file of the user's own is already trusted, and `train` checks that the run's matches it.
+    resume = Checkpoint.load(out / "last.pt", options.trust_code) if options.resume else None
+    config = parse_config(file, resume.config if resume else None, overrides)
+    keep_freed_memory()
+    try:
+        train(config, out, resume)
+    except KeyboardInterrupt:
+        if (out / "last.pt").exists():
+            log.info("To continue from the last checkpoint: wscn train --out %s --resume", out)
+        raise

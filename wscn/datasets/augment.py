@@ -1,0 +1,178 @@
+"""Training crops and their augmentation, in one compiled pass so that million-point rooms load quickly."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+import torch
+
+from wscn.errors import require
+from wscn.samples import PointCloud
+
+GREY = 128
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Random changes to training scenes. Zero turns a change off.
+
+    Args:
+        crop: Side of the full-height square cut from a scene, in metres; null for whole scenes.
+        max_points: A crop with more points is thinned to this many.
+        thin: Chance that a crop is thinned at random.
+        thin_to: The smallest share of points that thinning keeps.
+        mix: Chance that two crops of a batch are overlaid as one scene (Mix3D, Nekrasov et al. 2021).
+        rotate: Turn about the vertical by any angle.
+        flip: Mirror half of the crops.
+        tilt: Largest tilt, in degrees.
+        scale: Largest relative change of size, along each axis.
+        lift: Largest vertical shift, in metres.
+        jitter: Largest shift of a single point along each axis, in metres.
+        contrast: Largest relative change of contrast and of saturation.
+        brightness: Largest shift of all colour channels, as a share of their range.
+        tint: Largest shift of one colour channel.
+        colour_noise: Largest shift of one channel of a single point.
+        colour_drop: Chance that a crop loses its colour.
+    """
+
+    crop: float | None = 6.0
+    max_points: int = 400_000
+    thin: float = 0.5
+    thin_to: float = 0.15
+    mix: float = 0.3
+    rotate: bool = True
+    flip: bool = True
+    tilt: float = 1.0
+    scale: float = 0.12
+    lift: float = 0.05
+    jitter: float = 0.005
+    contrast: float = 0.25
+    brightness: float = 0.1
+    tint: float = 0.04
+    colour_noise: float = 0.03
+    colour_drop: float = 0.05
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            require(value is None or value >= 0, f"augment.{name} cannot be {value}")
+        for name in ("thin", "thin_to", "mix", "scale", "colour_drop"):
+            require(getattr(self, name) <= 1, f"augment.{name} must be from 0 to 1")
+        for name in ("crop", "max_points", "thin_to"):
+            require(getattr(self, name) != 0, f"augment.{name} must be above 0")
+
+    def make_batch(self, clouds: Sequence[PointCloud], random: np.random.Generator) -> PointCloud:
+        """One augmented crop of each labelled cloud, centred on the vertical axis."""
+        crops = [self._choose_rows(cloud.xyz.numpy(), random) for cloud in clouds]
+        ends = np.cumsum([min(len(rows), self.max_points) for rows, _ in crops])
+        xyz, rgb = np.empty((ends[-1], 3), np.float32), np.empty((ends[-1], 3), np.uint8)
+        labels, batch = np.empty(ends[-1], np.int16), np.empty(ends[-1], np.int64)
+        scene = -1
+        for index, (cloud, (rows, centre)) in enumerate(zip(clouds, crops, strict=True)):
+            assert cloud.labels is not None
+            part = slice(ends[index - 1] if index else 0, ends[index])
+            scene += not (index % 2 and random.random() < self.mix)
+            batch[part] = scene
+            colours = np.full((len(cloud), 3), GREY, np.uint8) if cloud.rgb is None else cloud.rgb.numpy()
+            source, target = (
+                (cloud.xyz.numpy(), colours, cloud.labels.numpy()),
+                (xyz[part], rgb[part], labels[part]),
+            )
+            motion, recolouring = (
+                self._motion(centre, random),
+                self._recolouring(cloud.rgb is not None, random),
+            )
+            _transform(source, rows, motion, recolouring, random.integers(2**62), target)
+        return PointCloud(*map(torch.from_numpy, (xyz, rgb, labels, batch)))
+
+    def _choose_rows(self, xyz: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that survive cropping and thinning, and the crop's centre."""
+        half = np.inf if self.crop is None else self.crop / 2
+        probe = xyz[random.integers(len(xyz), size=256), :2].astype(np.float64)
+        low, high = probe.min(0), probe.max(0)
+        # The window stays inside the scene where it can, and always holds the first probe point.
+        reach = np.minimum((high - low) / 2, 0.9 * half)
+        centre = probe[0].clip(low + reach, high - reach)
+        share = self.thin_to ** random.random() if random.random() < self.thin else 1.0
+        return _select(xyz, centre[0], centre[1], half, share, random.integers(2**62)), centre
+
+    def _motion(self, centre: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """[3, 5]: a linear map, a shift, and the reach of the noise."""
+        yaw = random.uniform(0, 2 * np.pi) * self.rotate
+        pitch, roll = np.radians(self.tilt) * random.uniform(-1, 1, 2)
+        stretch = 1 + self.scale * random.uniform(-1, 1, 3)
+        stretch[0] *= -1 if self.flip and random.random() < 0.5 else 1
+        linear = _rotation(0, 1, yaw) @ _rotation(0, 2, pitch) @ _rotation(1, 2, roll) * stretch
+        shift = [0, 0, self.lift * random.uniform(-1, 1)] - linear[:, :2] @ centre
+        return np.column_stack([linear, shift, np.full(3, self.jitter)]).astype(np.float32)
+
+    def _recolouring(self, has_colour: bool, random: np.random.Generator) -> np.ndarray:
+        """[3, 5], as for `_motion`."""
+        if not has_colour or random.random() < self.colour_drop:
+            return np.tile(np.array([0, 0, 0, GREY, 0], np.float32), (3, 1))
+        contrast, saturation = 1 + self.contrast * random.uniform(-1, 1, 2)
+        linear = contrast * (saturation * np.eye(3) + (1 - saturation) / 3)
+        shift = 255 * (self.brightness * random.uniform(-1, 1) + self.tint * random.uniform(-1, 1, 3))
+        columns = [linear, shift + GREY * (1 - contrast), np.full(3, 255 * self.colour_noise)]
+        return np.column_stack(columns).astype(np.float32)
+
+
+def _rotation(first: int, second: int, angle: float) -> np.ndarray:
+    matrix, cos, sin = np.eye(3), np.cos(angle), np.sin(angle)
+    matrix[np.ix_([first, second], [first, second])] = [[cos, -sin], [sin, cos]]
+    return matrix
+
+
+@numba.njit(inline="always")
+def _random_bits(counter: int) -> np.uint64:
+    """SplitMix64: 64 random bits per point, several times faster than a generator with state."""
+    bits = np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@numba.njit(cache=True, nogil=True)
+def _select(xyz: np.ndarray, x: float, y: float, half: float, share: float, seed: int) -> np.ndarray:
+    keep, threshold = np.empty(len(xyz), np.uint8), np.uint64(share * 2**32)
+    for row in range(len(xyz)):
+        inside = (abs(xyz[row, 0] - x) <= half) & (abs(xyz[row, 1] - y) <= half)
+        keep[row] = inside & (_random_bits(seed + row) >> np.uint64(32) < threshold)
+    rows, count = np.empty(len(xyz), np.uint32), np.uint64(0)
+    for row in range(len(xyz)):
+        rows[count] = row
+        count += keep[row]
+    return rows[:count]
+
+
+@numba.njit(inline="always")
+def _affine(terms: np.ndarray, axis: int, values: np.ndarray, row: int, bits: np.uint64) -> np.float32:
+    noise = np.float32(np.int32((bits >> np.uint64(10 * axis)) & np.uint64(1023))) * np.float32(
+        2 / 1023
+    ) - np.float32(1)
+    linear = (
+        terms[axis, 0] * values[row, 0] + terms[axis, 1] * values[row, 1] + terms[axis, 2] * values[row, 2]
+    )
+    return linear + terms[axis, 3] + terms[axis, 4] * noise
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _transform(
+    source: tuple[np.ndarray, ...],
+    rows: np.ndarray,
+    motion: np.ndarray,
+    recolouring: np.ndarray,
+    seed: int,
+    target: tuple[np.ndarray, ...],
+) -> None:
+    """Fill `target` (xyz, rgb, labels) from `rows` of `source`, evenly spaced if there are too many."""
+    xyz, rgb, labels = source
+    new_xyz, new_rgb, new_labels = target
+    spacing = len(rows) / max(len(new_xyz), 1)
+    for point in range(len(new_xyz)):
+        row, bits = rows[np.uint64((point + 0.5) * spacing)], _random_bits(seed + point)
+        for axis in range(3):
+            new_xyz[point, axis] = _affine(motion, axis, xyz, row, bits)
+            colour = _affine(recolouring, axis, rgb, row, bits >> np.uint64(30))
+            new_rgb[point, axis] = min(max(np.int32(colour + np.float32(0.5)), 0), 255)
+        new_labels[point] = labels[row]

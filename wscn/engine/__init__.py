@@ -1,0 +1,1 @@
+"""Running things: configs, training, prediction, evaluation and checkpoints."""

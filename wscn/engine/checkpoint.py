@@ -1,0 +1,94 @@
+"""Checkpoints: plain data that loads without running code, and without the data set."""
+
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wscn.engine.config import Config
+from wscn.errors import InputError, naming, require
+from wscn.io.atomic import write_atomically
+from wscn.models import PointModel
+from wscn.report.results import Epoch
+from wscn.samples import LabelSet
+
+FORMAT_VERSION = 1
+FILE_NAME = "last.pt"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    config: Config
+    classes: LabelSet
+    weights: dict[str, Tensor]
+    history: list[Epoch] = field(default_factory=list)
+    trained_on: list[str] = field(default_factory=list)  # scene names
+    training_state: dict[str, Any] | None = None  # what resuming needs; None once training has ended
+
+    def build_model(self) -> PointModel:
+        try:
+            model = self.config.build_model(len(self.classes))
+            model.load_state_dict(self.weights)
+        except (RuntimeError, TypeError) as error:
+            raise InputError(
+                f"the checkpoint does not fit {self.config.model['class_path']}: {error}"
+            ) from None
+        return model
+
+    def save(self, path: Path) -> None:
+        plain = {
+            "format_version": FORMAT_VERSION,
+            "config": self.config.to_dict(),
+            "classes": vars(self.classes),
+        }
+        buffer = io.BytesIO()  # torch reports a full disk as a position mismatch; a plain write names it
+        torch.save(vars(self) | plain, buffer)
+        with write_atomically(path) as file:
+            file.write(buffer.getbuffer())
+
+    @classmethod
+    def load(cls, path: Path, trust_code: bool = False) -> "Checkpoint":
+        """From a file or a run folder. Classes outside `wscn` are refused unless `trust_code` is set."""
+        path = checkpoint_file(path)
+        with naming(path):
+            content = read_torch_file(path)
+            version = content.pop("format_version", None) if isinstance(content, dict) else None
+            require(
+                isinstance(version, int),
+                "not a wscn checkpoint (for MinkowskiEngine weights, use `wscn import`)",
+            )
+            require(version == FORMAT_VERSION, f"its format version is {version}; upgrade wscn to open it")
+            try:
+                parts = {
+                    "config": Config.from_dict(content["config"]),
+                    "classes": LabelSet(**content["classes"]),
+                }
+                checkpoint = cls(**content | parts)
+                named = [
+                    str(spec["class_path"]) for spec in (checkpoint.config.model, checkpoint.config.dataset)
+                ]
+            except (KeyError, TypeError) as error:
+                raise InputError(f"the checkpoint is incomplete ({error})") from None
+            for class_path in named:
+                require(
+                    trust_code or class_path.startswith("wscn."),
+                    f"it would import {class_path}, from outside wscn; if you trust that code, pass "
+                    "--trust-code (trust_code=True in Python)",
+                )
+        return checkpoint
+
+
+def checkpoint_file(path: Path) -> Path:
+    return path / FILE_NAME if path.is_dir() else path
+
+
+def read_torch_file(path: Path) -> Any:
+    require(path.is_file(), "no such file")
+    with path.open("rb") as file:
+        try:
+            return torch.load(file, map_location="cpu", weights_only=True)
+        except Exception:  # the unpickler raises nearly anything on a damaged file
+            raise InputError("it is damaged, or is not a torch file of plain tensors and values") from None

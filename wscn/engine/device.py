@@ -1,0 +1,41 @@
+"""Where a model runs, and at which precision."""
+
+import ctypes
+import platform
+
+import torch
+
+from wscn.engine.config import Precision
+from wscn.errors import InputError
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"the device {name!r} cannot be used: {str(error).splitlines()[0]}") from None
+
+
+def autocast(device: torch.device, precision: Precision) -> torch.autocast:
+    dtype = compute_dtype(device, precision)
+    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
+
+
+def compute_dtype(device: torch.device, precision: Precision) -> torch.dtype:
+    if precision == "auto" and device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision, torch.float32)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed tensors' pages, where it would return them and fault them in again.
+
+    This affects the whole process, so only the commands call it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_max, 0)
+        mallopt(trim_threshold, 2**31 - 1)

@@ -1,0 +1,76 @@
+"""A whole run: read the data, train or resume, evaluate the last checkpoint."""
+
+import logging
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from wscn.engine.checkpoint import FILE_NAME, Checkpoint
+from wscn.engine.config import Config
+from wscn.engine.evaluator import evaluate
+from wscn.engine.run_folder import RunFolder
+from wscn.engine.scenes import prepare
+from wscn.engine.trainer import Trainer
+from wscn.errors import require
+from wscn.report.results import Metrics
+
+log = logging.getLogger(__name__)
+
+# Settings that say where and on what a run works, not what it learns.
+_FREE_ON_RESUME = {"data", "device", "train.workers", "train.precision", "dataset.cache", "model.backend"}
+
+
+def train(config: Config, out: Path, resume: Checkpoint | None = None) -> Metrics:
+    """Train into the folder `out`, from the start or from its checkpoint `resume`."""
+    require(
+        os.environ.get("WORLD_SIZE", "1") == "1", "training runs in one process; start it without torchrun"
+    )
+    run = RunFolder(out)
+    if resume is None:
+        run.require_unused()
+    else:
+        _require_same_recipe(resume.config, config)
+    dataset = config.build_dataset()
+    split = config.split(dataset)
+    require(split.train, f"{config.data}: there are no training scenes in {split.description}")
+    require(
+        resume is None or resume.trained_on == [scene.name for scene in split.train],
+        f"{config.data}: its training scenes are not those that {out} was started on",
+    )
+    prepare([*split.train, *split.test])
+    config = replace(config, data=str(Path(config.data).expanduser().absolute()))
+    trainer = Trainer(config, dataset.classes, split)
+
+    with run.claim(fresh=resume is None):
+        if resume is not None and resume.training_state is None:
+            log.info("Training had already ended.")
+            checkpoint = replace(resume, config=config)
+        else:
+            if resume is not None:
+                trainer.restore(resume)
+            run.save(trainer.checkpoint())
+            parameters = sum(weight.numel() for weight in trainer.model.parameters())
+            model = f"{type(trainer.model).__name__} ({parameters / 1e6:.1f} M parameters)"
+            log.info("Training %s on %s. Split: %s.", model, trainer.device, split.description)
+            checkpoint = trainer.fit(run)
+        return evaluate(checkpoint, out / FILE_NAME, out)
+
+
+def _require_same_recipe(stored: Config, given: Config) -> None:
+    before, now = dict(_flatten(stored.to_dict())), dict(_flatten(given.to_dict()))
+    changes = [
+        f"{key} was {before.get(key)}, and is now {now.get(key)}"
+        for key in sorted((before.keys() | now.keys()) - _FREE_ON_RESUME)
+        if before.get(key) != now.get(key)
+    ]
+    require(not changes, f"a resumed run keeps its settings, but {'; '.join(changes)}")
+
+
+def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, prefix if key == "init_args" else f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

@@ -1,0 +1,26 @@
+"""Errors that users can act on. The command line shows them as one message, with no traceback."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """A file or a setting is wrong. The message names it and the cause."""
+
+
+class DivergedError(RuntimeError):
+    """Training met a loss or a gradient that is not finite."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise InputError(message)
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put a file's name before the message of any `InputError` raised while reading it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None

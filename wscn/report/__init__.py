@@ -1,0 +1,1 @@
+"""Showing results: tables, curves, pictures, the HTML report and the viewer."""

@@ -1,0 +1,98 @@
+"""Pictures of scans, drawn in software: they need no display, graphics driver or Open3D."""
+
+import io
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from wscn.io.ply import LabelledScan
+from wscn.report.views import View, ViewName, available_views, below_ceiling, extent
+
+_AZIMUTH, _ELEVATION = np.radians(25), np.radians(58)
+_RIGHT = np.array([np.cos(_AZIMUTH), np.sin(_AZIMUTH), 0])
+TOWARDS_EYE = np.cos(_ELEVATION) * np.cross(_RIGHT, [0, 0, 1]) + [0, 0, np.sin(_ELEVATION)]
+_CAMERA = np.array([_RIGHT, np.cross(_RIGHT, TOWARDS_EYE), -TOWARDS_EYE], np.float32)  # right, down, away
+
+
+@dataclass(frozen=True)
+class ScenePictures:
+    name: str
+    images: dict[ViewName, bytes]  # JPEG
+
+
+class Canvas:
+    """Which point each pixel shows, and how it is lit. Worked out once, then painted in any view."""
+
+    def __init__(self, xyz: np.ndarray, width: int, height: int, cut_ceiling: bool = True) -> None:
+        rows = np.flatnonzero(below_ceiling(xyz)) if cut_ceiling else np.arange(len(xyz))
+        position = xyz[rows] @ _CAMERA.T
+        low, high = extent(position)
+        pixels_per_metre = 0.9 * (np.array([width, height]) / np.maximum(high - low, 1e-3)[:2]).min()
+        position = (position - (low + high) / 2) * pixels_per_metre + [width / 2, height / 2, 0]
+        # Discs that would cover the picture about twice over leave few holes at any density.
+        radius = np.clip(np.sqrt(2.0 * width * height / (np.pi * len(rows))), 1, 8)
+        nearest = _nearest_discs(position, width, height, radius)
+        self.empty = nearest == len(rows)
+        self.rows = np.append(rows, 0)[nearest]
+        self.light = _eye_dome_light(np.append(position[:, 2], np.inf)[nearest], int(radius) + 1)
+
+    def paint(self, view: View) -> Image.Image:
+        colours = (view.colours[self.rows] * self.light[..., None]).astype(np.uint8)
+        colours[self.empty] = 255
+        return Image.fromarray(colours)
+
+
+def _nearest_discs(position: np.ndarray, width: int, height: int, radius: float) -> np.ndarray:
+    """[height, width] row of the nearest point whose disc covers each pixel, or `len(position)`."""
+    order = np.append(np.argsort(position[:, 2]), len(position))
+    column, row = np.floor(position[order[:-1], :2].clip(-1, max(width, height))).astype(np.int64).T
+    seen = (column >= 0) & (column < width) & (row >= 0) & (row < height)
+    reach = int(radius)
+    centres = np.full((height + 2 * reach, width + 2 * reach), len(position), np.int32)
+    np.minimum.at(
+        centres.ravel(),
+        ((row + reach) * centres.shape[1] + column + reach)[seen],
+        np.flatnonzero(seen).astype(np.int32),
+    )
+    rank = np.full((height, width), len(position), np.int32)
+    for down, across in np.ndindex(2 * reach + 1, 2 * reach + 1):
+        if np.hypot(down - reach, across - reach) <= radius + 0.3:
+            np.minimum(rank, centres[down : down + height, across : across + width], out=rank)
+    return order[rank]
+
+
+def _eye_dome_light(depth: np.ndarray, step: int) -> np.ndarray:
+    """Darken pixels that lie behind their neighbours, which outlines shapes without normals."""
+    depth = np.minimum(depth, 1e9)
+    neighbours = (np.roll(depth, shift, axis) for shift in (-step, step) for axis in (0, 1))
+    behind = sum((depth - other).clip(0, 12 * step) for other in neighbours)
+    return np.exp(-0.022 * behind / step)
+
+
+def picture_scene(name: str, scan: LabelledScan) -> ScenePictures:
+    canvas, images = Canvas(scan.cloud.xyz.numpy(), 640, 560), {}
+    for view_name, view in available_views(scan).items():
+        image = io.BytesIO()
+        canvas.paint(view).save(image, "JPEG", quality=85)
+        images[view_name] = image.getvalue()
+    return ScenePictures(name, images)
+
+
+def screenshot(scan: LabelledScan, names: list[ViewName], cut_ceiling: bool) -> Image.Image:
+    """The named views side by side, two to a row, each with its title and legend."""
+    width, height = (1200, 1000) if len(names) == 1 else (760, 640)
+    margin, columns = 170, min(len(names), 2)
+    canvas, views = Canvas(scan.cloud.xyz.numpy(), width, height, cut_ceiling), available_views(scan)
+    sheet = Image.new("RGB", (columns * (margin + width), -(-len(names) // columns) * height), "white")
+    draw = ImageDraw.Draw(sheet)
+    for index, name in enumerate(names):
+        left, top = index % columns * (margin + width), index // columns * height
+        sheet.paste(canvas.paint(views[name]), (left + margin, top))
+        draw.text((left + 24, top + 24), name, "black", ImageFont.load_default(26))
+        spacing = min(26, (height - 90) / max(len(views[name].legend), 1))
+        for line, (label, colour) in enumerate(views[name].legend):
+            y, size = top + 72 + line * spacing, 0.7 * spacing
+            draw.rectangle((left + 24, y, left + 24 + size, y + size), colour, "grey")
+            draw.text((left + 52, y), label, "black", ImageFont.load_default(size))
+    return sheet

@@ -1,0 +1,70 @@
+"""The records that training and evaluation produce, as they are stored."""
+
+from typing import NamedTuple, TypedDict
+
+
+class Epoch(TypedDict):
+    epoch: int
+    step: int
+    minutes: float
+    learning_rate: float
+    train: dict[str, float | None]  # loss, oa, macc and miou on the augmented crops
+    validation: dict[str, float | None] | None  # None where a time budget left no room for it
+
+
+class Protocol(TypedDict):
+    """What was scored, and how."""
+
+    model: str
+    dataset: str
+    synthetic: bool
+    data: str
+    split: str
+    scenes: list[str]
+    seen_in_training: list[str]
+    checkpoint: str
+    step: int
+    tta: bool
+    refinement: bool
+    depth_source: str | None
+
+
+class Metrics(TypedDict):
+    """The content of metrics.json. Scores are fractions, or None where there is nothing to measure."""
+
+    miou: float | None
+    macc: float | None
+    oa: float | None
+    iou: dict[str, float | None]
+    accuracy: dict[str, float | None]
+    confusion: list[list[int]]  # truth in rows
+    count: int
+    protocol: Protocol
+
+
+class ClassRow(NamedTuple):
+    name: str
+    iou: float | None
+    accuracy: float | None
+    points: int
+
+
+def class_rows(metrics: Metrics) -> list[ClassRow]:
+    rows = zip(metrics["iou"].items(), metrics["confusion"], strict=True)
+    return [ClassRow(name, iou, metrics["accuracy"][name], sum(counts)) for (name, iou), counts in rows]
+
+
+def percent(fraction: float | None) -> str:
+    return "n/a" if fraction is None else f"{100 * fraction:.1f}"
+
+
+def caveats(protocol: Protocol) -> list[str]:
+    """What a reader must know before quoting the scores."""
+    notes = []
+    if protocol["synthetic"]:
+        notes.append(
+            "The data is synthetic: these scores show that the pipeline works, not its accuracy on scans."
+        )
+    if seen := protocol["seen_in_training"]:
+        notes.append(f"The model was trained on {len(seen)} of these scenes, so the scores are too high.")
+    return notes

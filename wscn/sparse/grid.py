@@ -1,0 +1,96 @@
+"""The set of occupied voxels, with everything that depends on it alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from wscn.sparse.kernels import TorchBackend
+from wscn.sparse.kernels.reference import KernelMap
+from wscn.sparse.keys import KeySpace
+from wscn.sparse.weighting import Weighting, voxel_weights
+
+
+class Wiring(NamedTuple):
+    """How a convolution connects two grids. Maps are built on first use, then kept."""
+
+    backend: TorchBackend
+    forward: Callable[[], KernelMap]
+    backward: Callable[[], KernelMap]  # from outputs to inputs, for the input gradient
+    mirrored: bool  # whether `backward` numbers the offsets in reverse
+
+
+class Coarsening(NamedTuple):
+    """A coarser grid, and the wiring down to it and back up."""
+
+    grid: "VoxelGrid"
+    down: Wiring
+    up: Wiring
+
+
+@dataclass(eq=False)
+class VoxelGrid:
+    """Occupied voxels of one or more clouds, sorted by cloud, z, y and x. Made by `voxelize`."""
+
+    keys: Tensor  # [V] int64, ascending
+    counts: Tensor  # [V] int64 points in each voxel
+    space: KeySpace
+    weighting: Weighting
+    backend: TorchBackend
+    _wirings: dict[int, Wiring] = field(default_factory=dict, repr=False)
+    _coarsenings: dict[int, Coarsening] = field(default_factory=dict, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def coordinates(self) -> Tensor:
+        """[V, 4] int64 (cloud, x, y, z), in this grid's own cells."""
+        return self.space.unpack(self.keys)
+
+    @cached_property
+    def weights(self) -> Tensor | None:
+        """[V] float32, or None when unweighted."""
+        return voxel_weights(self.weighting, self.counts, self.coordinates[:, 0], self.backend.sort)
+
+    def neighbours(self, kernel_size: int) -> Wiring:
+        """The wiring of a submanifold convolution."""
+        if kernel_size not in self._wirings:
+            shifts = self.keys.new_tensor(self.space.shifts(kernel_size))
+            kernel_map = cache(partial(self.backend.map_from_keys, self.keys, shifts))
+            self._wirings[kernel_size] = Wiring(self.backend, kernel_map, kernel_map, mirrored=True)
+        return self._wirings[kernel_size]
+
+    def coarsen(self, stride: int) -> Coarsening:
+        """Cells `stride` times as wide, each counting the points of all its children."""
+        if stride not in self._coarsenings:
+            self._coarsenings[stride] = self._coarsen(stride)
+        return self._coarsenings[stride]
+
+    def _coarsen(self, stride: int) -> Coarsening:
+        space, backend = self.space.coarser(stride), self.backend
+        cloud, cells = self.coordinates[:, 0], self.coordinates[:, 1:]
+        coarse_cells = cells // stride
+        keys, parent = backend.unique(space.pack(cloud, coarse_cells))
+        counts = torch.zeros_like(keys).index_add_(0, parent, self.counts)
+
+        x, y, z = cells.sub(coarse_cells, alpha=stride).unbind(1)
+        offset = x.add(y, alpha=stride).add_(z, alpha=stride**2)
+        child = torch.arange(len(self), device=keys.device)
+
+        def connect(source: Tensor, target: Tensor, outputs: int) -> KernelMap:
+            table = source.new_full((stride**3, outputs), -1, dtype=torch.int32)
+            return backend.map_from_table(table.index_put_((offset, target), source.int()))
+
+        down, up = (
+            cache(partial(connect, child, parent, len(keys))),
+            cache(partial(connect, parent, child, len(self))),
+        )
+        return Coarsening(
+            VoxelGrid(keys, counts, space, self.weighting, backend),
+            down=Wiring(backend, down, up, mirrored=False),
+            up=Wiring(backend, up, down, mirrored=False),
+        )

@@ -1,0 +1,109 @@
+"""The fused Numba back end, the default on the CPU.
+
+Numba's disk cache notices edits to a kernel's own file only: after changing `simd.py` or `tiles.py`, delete
+this folder's `__pycache__`.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from wscn.sparse.kernels.cpu import convolution, grouping, maps
+from wscn.sparse.kernels.cpu.launch import ABSENT, as_array
+from wscn.sparse.kernels.cpu.norm import BatchNormAddRelu
+from wscn.sparse.kernels.cpu.simd import LANES
+from wscn.sparse.kernels.reference import Epilogue, KernelMap, TorchBackend
+
+_UNSCALED = np.ones(1, np.float32)
+
+# A share of the weight gradient covers enough rows to repay adding it up, yet few enough to stay in cache.
+_BLOCKS_PER_SHARE, _MOST_SHARES = 8, 32
+
+
+class NumbaBackend(TorchBackend):
+    dtypes = (torch.float32,)
+
+    def sort(self, keys: Tensor) -> Tensor:
+        return torch.from_numpy(np.sort(keys.numpy()))
+
+    def unique(self, keys: Tensor) -> tuple[Tensor, Tensor]:
+        distinct, rows = grouping.unique(as_array(keys))
+        return torch.from_numpy(distinct), torch.from_numpy(rows)
+
+    def average(self, values: Tensor, rows: Tensor, counts: Tensor) -> Tensor:
+        if values.requires_grad:
+            return super().average(values, rows, counts)
+        sums = torch.zeros(len(counts), values.shape[1], dtype=torch.float64)
+        grouping.sum_by_row(as_array(values.float()), as_array(rows), sums.numpy())
+        return sums.div_(counts[:, None]).to(values.dtype)
+
+    def map_from_table(self, table: Tensor) -> KernelMap:
+        return maps.pairs_from_table(as_array(table))
+
+    def map_from_keys(self, keys: Tensor, shifts: Tensor) -> KernelMap:
+        return maps.pairs_from_keys(as_array(keys), as_array(shifts))
+
+    def transpose(self, weight: Tensor, mirror: bool) -> Tensor:
+        result = torch.empty(weight.mT.shape)
+        convolution.transpose(len(weight), as_array(weight), mirror, result.numpy())
+        return result
+
+    def convolve(
+        self,
+        x: Tensor,
+        weight: Tensor,
+        kernel_map: KernelMap,
+        input_scale: Tensor | None,
+        output_scale: Tensor | None,
+        epilogue: Epilogue,
+    ) -> Tensor:
+        y = torch.empty(kernel_map.outputs, weight.shape[2])
+        padded = _whole_vectors(weight.flatten(0, 1))
+        convolution.convolve(
+            len(kernel_map.starts) * convolution.panel_count(padded.shape[1]),
+            as_array(x),
+            padded,
+            kernel_map.source,
+            kernel_map.target,
+            kernel_map.starts,
+            _UNSCALED if input_scale is None else as_array(input_scale),
+            _UNSCALED if output_scale is None else as_array(output_scale),
+            _optional_matrix(epilogue.gain),
+            _optional_matrix(epilogue.bias),
+            _optional_matrix(epilogue.residual),
+            epilogue.relu,
+            y.numpy(),
+        )
+        return y
+
+    def weight_gradient(self, x: Tensor, gradient: Tensor, kernel_map: KernelMap) -> Tensor:
+        source, target, starts, _ = kernel_map
+        padded = _whole_vectors(gradient)
+        shares = min(max(len(starts) // _BLOCKS_PER_SHARE, 1), _MOST_SHARES)
+        partial = torch.empty(shares, starts.shape[1] - 1, x.shape[1], padded.shape[1])
+        tasks = shares * partial.shape[1]
+        convolution.weight_gradient(tasks, as_array(x), padded, source, target, starts, partial.numpy())
+        total = partial[0] if shares == 1 else torch.from_numpy(partial.numpy().sum(0))
+        return total[..., : gradient.shape[1]]
+
+    def batch_norm(
+        self, x: Tensor, norm: torch.nn.BatchNorm1d, residual: Tensor | None, relu: bool
+    ) -> Tensor:
+        if type(norm) is not torch.nn.BatchNorm1d or norm.momentum is None:
+            return super().batch_norm(x, norm, residual, relu)
+        residual = None if residual is None else residual.float()
+        y, mean, variance = BatchNormAddRelu.apply(x, norm.weight, norm.bias, residual, relu, norm.eps)
+        norm.get_buffer("running_mean").lerp_(mean, norm.momentum)
+        norm.get_buffer("running_var").lerp_(variance * (len(x) / (len(x) - 1)), norm.momentum)
+        norm.get_buffer("num_batches_tracked").add_(1)
+        return y
+
+
+def _whole_vectors(matrix: Tensor) -> np.ndarray:
+    missing = -matrix.shape[1] % LANES
+    return as_array(pad(matrix, (0, missing)) if missing else matrix)
+
+
+def _optional_matrix(tensor: Tensor | None) -> np.ndarray:
+    return ABSENT if tensor is None else np.atleast_2d(as_array(tensor.float()))

@@ -1,0 +1,80 @@
+"""Compiling Numba kernels, and running them on as many threads as torch uses."""
+
+import functools
+import os
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numba.extending import intrinsic
+
+compiled: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, nogil=True, error_model="numpy")
+
+ABSENT = np.empty((0, 0), np.float32)  # stands for an optional matrix, since None would compile anew
+_IMPORTING_PROCESS = os.getpid()
+
+
+def thread_count() -> int:
+    if os.getpid() != _IMPORTING_PROCESS:
+        return 1  # GNU OpenMP aborts a forked child, such as a data-loader worker, that goes parallel
+    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
+def kernel(body: Callable[..., None]) -> Callable[..., None]:
+    """Compile `body(task, *arguments)`. Calling the result with a task count in place of `task` runs them all.
+
+    Threads claim one task at a time, which evens out unequal ones.
+    """
+    worker = compiled(body)
+    # A closure over `worker` would miss Numba's disk cache. A copy of `_fan_out` that finds it among its
+    # globals, and is filed under the body's name and source file, is cached and invalidated with the body.
+    code = _fan_out.__code__.replace(co_filename=body.__code__.co_filename)
+    fan_out = types.FunctionType(code, {**globals(), "_worker": worker})
+    fan_out.__qualname__ = f"{body.__qualname__}_on_all_threads"
+    parallel = numba.njit(cache=True, nogil=True, parallel=True)(fan_out)
+
+    @functools.wraps(body)
+    def launch(tasks: int, *arguments: Any) -> None:
+        threads = thread_count()
+        if min(threads, tasks) <= 1:
+            for task in range(tasks):
+                worker(task, *arguments)
+        else:
+            numba.set_num_threads(threads)
+            parallel(threads, tasks, new_counter(), *arguments)
+
+    return launch
+
+
+_worker: Callable[..., None]
+
+
+def _fan_out(threads: int, tasks: int, queue: np.ndarray, *arguments: Any) -> None:
+    for _ in numba.prange(threads):
+        task = fetch_add(queue, 1)
+        while task < tasks:
+            _worker(task, *arguments)  # noqa: F821
+            task = fetch_add(queue, 1)
+
+
+def as_array(tensor: torch.Tensor) -> np.ndarray:
+    """A C-ordered view, or a copy where the tensor is strided: kernels are compiled for one layout."""
+    return tensor.detach().contiguous().numpy()
+
+
+def new_counter() -> np.ndarray:
+    return np.zeros(1, np.int64)
+
+
+@intrinsic
+def fetch_add(typing_context: Any, counter: Any, amount: Any) -> Any:
+    """Atomically add to `counter[0]` and return its old value: how threads claim tasks and space."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        return builder.atomic_rmw("add", array.data, arguments[1], "monotonic")
+
+    return numba.int64(counter, numba.int64), generate

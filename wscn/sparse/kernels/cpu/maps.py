@@ -1,0 +1,109 @@
+"""Kernel maps as pair lists, grouped so that one task owns a block of output rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wscn.sparse.kernels.cpu.launch import compiled, fetch_add, kernel, new_counter
+
+BLOCK = 512  # output rows of one task: their sums stay in cache, and need no atomics
+
+
+class BlockedPairs(NamedTuple):
+    """Pairs `starts[block, k]` to `starts[block, k + 1]` feed that block through offset `k`."""
+
+    source: np.ndarray  # [pairs] uint32 input rows
+    target: np.ndarray  # [pairs] uint16 output rows, counted from the block's first
+    starts: np.ndarray  # [blocks, offsets + 1] int64
+    outputs: int
+
+
+def pairs_from_table(table: np.ndarray) -> BlockedPairs:
+    pairs, used = _reserve(*table.shape), new_counter()
+    _compact_table(len(pairs.starts), table, pairs.source, pairs.target, pairs.starts, used)
+    return _trim(pairs, used[0])
+
+
+def pairs_from_keys(keys: np.ndarray, shifts: np.ndarray) -> BlockedPairs:
+    pairs, used = _reserve(len(shifts), len(keys)), new_counter()
+    size = round(len(shifts) ** (1 / 3))
+    _search_keys(len(pairs.starts), keys, shifts, size, pairs.source, pairs.target, pairs.starts, used)
+    return _trim(pairs, used[0])
+
+
+def _reserve(offsets: int, outputs: int) -> BlockedPairs:
+    """Room for every possible pair. Blocks fill it from the front, so the rest is never paged in."""
+    blocks = -(-outputs // BLOCK)
+    room = offsets * outputs + blocks
+    starts = np.empty((blocks, offsets + 1), np.int64)
+    return BlockedPairs(np.empty(room, np.uint32), np.empty(room, np.uint16), starts, outputs)
+
+
+def _trim(pairs: BlockedPairs, used: int) -> BlockedPairs:
+    return pairs._replace(source=pairs.source[:used].copy(), target=pairs.target[:used].copy())
+
+
+@compiled
+def _append_block(
+    table: np.ndarray,
+    first: int,
+    rows: int,
+    source: np.ndarray,
+    target: np.ndarray,
+    starts: np.ndarray,
+    used: np.ndarray,
+) -> None:
+    """List the pairs in `rows` columns of a neighbour table, from column `first`."""
+    count = 0
+    for k in range(len(table)):
+        neighbours = table[k, first : first + rows]
+        for row in range(rows):
+            count += neighbours[row] >= 0
+    at = fetch_add(used, count + 1)  # the loop below has no branch, and so writes one place too far
+    for k in range(len(table)):
+        starts[k] = at
+        neighbours = table[k, first : first + rows]
+        for row in range(rows):
+            source[np.uint64(at)], target[np.uint64(at)] = neighbours[row], row
+            at += neighbours[row] >= 0
+    starts[len(table)] = at
+
+
+@kernel
+def _compact_table(
+    block: int,
+    table: np.ndarray,
+    source: np.ndarray,
+    target: np.ndarray,
+    starts: np.ndarray,
+    used: np.ndarray,
+) -> None:
+    first = block * BLOCK
+    _append_block(table, first, min(BLOCK, table.shape[1] - first), source, target, starts[block], used)
+
+
+@kernel
+def _search_keys(
+    block: int,
+    keys: np.ndarray,
+    shifts: np.ndarray,
+    size: int,
+    source: np.ndarray,
+    target: np.ndarray,
+    starts: np.ndarray,
+    used: np.ndarray,
+) -> None:
+    """Keys ascend, so each run of offsets is one merge pass. Unsigned indices skip Numba's wrap-around."""
+    own = keys[block * BLOCK : (block + 1) * BLOCK]
+    table = np.full((len(shifts), len(own)), -1, np.int32)
+    for k in range(0, len(shifts), size):
+        cursor = np.searchsorted(keys, own[0] + shifts[k])
+        for row in range(len(own)):
+            lowest = own[row] + shifts[k]
+            while cursor < len(keys) and keys[np.uint64(cursor)] < lowest:
+                cursor += 1
+            found = cursor
+            while found < len(keys) and keys[np.uint64(found)] < lowest + size:
+                table[np.uint64(k + keys[np.uint64(found)] - lowest), row] = found
+                found += 1
+    _append_block(table, np.int64(0), len(own), source, target, starts[block], used)

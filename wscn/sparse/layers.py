@@ -1,0 +1,127 @@
+"""Layers on sparse tensors.
+
+A kernel of size k has weights [k**3, in, out]. Offset (ix, iy, iz) is at index `ix + k * iy + k * k * iz`,
+and the kernel is not flipped: the order of `conv3d` on a (z, y, x) volume, and of MinkowskiEngine.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from wscn.sparse.functional import convolve
+from wscn.sparse.grid import VoxelGrid, Wiring
+from wscn.sparse.kernels import Epilogue
+from wscn.sparse.keys import MAX_KERNEL_SIZE
+from wscn.sparse.tensor import SparseTensor
+
+
+class SparseConv3d(nn.Module):
+    """What the convolutions share. Each input voxel is scaled by its grid's weight."""
+
+    weighted = True
+
+    def __init__(self, in_channels: int, out_channels: int, kernel_size: int, bias: bool) -> None:
+        super().__init__()
+        if min(in_channels, out_channels) < 1 or not 1 <= kernel_size <= MAX_KERNEL_SIZE:
+            raise ValueError(
+                f"channel counts must be positive, and the kernel size from 1 to {MAX_KERNEL_SIZE}"
+            )
+        self.in_channels, self.out_channels, self.kernel_size = in_channels, out_channels, kernel_size
+        bound = (in_channels * kernel_size**3) ** -0.5
+        self.weight = nn.Parameter(
+            torch.empty(kernel_size**3, in_channels, out_channels).uniform_(-bound, bound)
+        )
+        self.bias = nn.Parameter(torch.zeros(out_channels)) if bias else None
+
+    def connect(self, grid: VoxelGrid, onto: VoxelGrid | None) -> tuple[Wiring, VoxelGrid]:
+        """The wiring from `grid`, and the grid that it leads to."""
+        raise NotImplementedError
+
+    def forward(
+        self, x: SparseTensor, onto: VoxelGrid | None = None, epilogue: Epilogue | None = None
+    ) -> SparseTensor:
+        """`onto` is the output grid, which only a transposed convolution needs to be told."""
+        wiring, grid = self.connect(x.grid, onto)
+        gain, bias, residual, relu = epilogue or Epilogue()
+        if residual is not None and residual.shape != (len(grid), self.out_channels):
+            raise ValueError(
+                f"expected a residual {[len(grid), self.out_channels]}, got {list(residual.shape)}"
+            )
+        if self.bias is not None:
+            bias = Epilogue(gain, bias).apply(self.bias)
+        scale = x.grid.weights if self.weighted else None
+        features = convolve(x.features, self.weight, scale, wiring, Epilogue(gain, bias, residual, relu))
+        return SparseTensor(features, grid)
+
+    def extra_repr(self) -> str:
+        return f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"
+
+
+class SubmanifoldConv3d(SparseConv3d):
+    """A centred kernel of odd size, evaluated on the input's own voxels."""
+
+    def __init__(self, in_channels: int, out_channels: int, kernel_size: int = 3, bias: bool = False) -> None:
+        if kernel_size % 2 == 0:
+            raise ValueError(f"a submanifold kernel needs an odd size, got {kernel_size}")
+        super().__init__(in_channels, out_channels, kernel_size, bias)
+
+    def connect(self, grid: VoxelGrid, onto: VoxelGrid | None) -> tuple[Wiring, VoxelGrid]:
+        return grid.neighbours(self.kernel_size), grid
+
+
+class Linear(SubmanifoldConv3d):
+    """Mixes each voxel's channels. It pools no neighbours, so it is not weighted."""
+
+    weighted = False
+
+    def __init__(self, in_channels: int, out_channels: int, bias: bool = True) -> None:
+        super().__init__(in_channels, out_channels, 1, bias)
+
+
+class StridedConv3d(SparseConv3d):
+    """From a grid to the one `stride` times coarser. The kernel covers one coarse cell."""
+
+    def __init__(self, in_channels: int, out_channels: int, stride: int = 2, bias: bool = False) -> None:
+        super().__init__(in_channels, out_channels, stride, bias)
+
+    def connect(self, grid: VoxelGrid, onto: VoxelGrid | None) -> tuple[Wiring, VoxelGrid]:
+        coarse = grid.coarsen(self.kernel_size)
+        return coarse.down, coarse.grid
+
+
+class TransposedConv3d(SparseConv3d):
+    """From a coarse grid back onto the one that it was made from: `layer(x, onto=fine.grid)`."""
+
+    def __init__(self, in_channels: int, out_channels: int, stride: int = 2, bias: bool = False) -> None:
+        super().__init__(in_channels, out_channels, stride, bias)
+
+    def connect(self, grid: VoxelGrid, onto: VoxelGrid | None) -> tuple[Wiring, VoxelGrid]:
+        if onto is None or onto.coarsen(self.kernel_size).grid is not grid:
+            raise ValueError("`onto` must be the grid that the input was strided down from")
+        return onto.coarsen(self.kernel_size).up, onto
+
+
+class ConvNorm(nn.Module):
+    """`relu(batch_norm(conv(x)) + residual)`. In inference, all of it is one kernel."""
+
+    def __init__(self, conv: SparseConv3d, relu: bool = True) -> None:
+        super().__init__()
+        self.conv, self.norm, self.relu = conv, nn.BatchNorm1d(conv.out_channels), relu
+
+    def forward(
+        self, x: SparseTensor, onto: VoxelGrid | None = None, residual: SparseTensor | None = None
+    ) -> SparseTensor:
+        _, grid = self.conv.connect(x.grid, onto)
+        if residual is not None and (
+            residual.grid is not grid or residual.features.shape[1] != self.conv.out_channels
+        ):
+            raise ValueError("the residual must have the grid and the width of the output")
+        added = None if residual is None else residual.features
+        if self.norm.training and len(grid) > 1:  # a single voxel has no variance
+            y = self.conv(x, onto)
+            return y.with_features(grid.backend.batch_norm(y.features, self.norm, added, self.relu))
+        return self.conv(x, onto, Epilogue(*self._running_affine(), added, self.relu))
+
+    def _running_affine(self) -> tuple[Tensor, Tensor]:
+        norm = self.norm
+        gain = norm.weight * (norm.get_buffer("running_var") + norm.eps).rsqrt()
+        return gain, norm.bias - norm.get_buffer("running_mean") * gain

@@ -1,0 +1,80 @@
+"""Features on a voxel grid, and how points become them."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from wscn.sparse.grid import VoxelGrid
+from wscn.sparse.kernels import BackendName, select_backend
+from wscn.sparse.keys import ExtentError, KeySpace
+from wscn.sparse.weighting import Weighting
+
+
+@dataclass(frozen=True)
+class SparseTensor:
+    features: Tensor  # [V, C], one row per voxel
+    grid: VoxelGrid
+
+    def __post_init__(self) -> None:
+        if self.features.ndim != 2 or len(self.features) != len(self.grid):
+            raise ValueError(f"expected features [{len(self.grid)}, C], got {list(self.features.shape)}")
+
+    def with_features(self, features: Tensor) -> "SparseTensor":
+        return SparseTensor(features, self.grid)
+
+    def concatenate(self, other: "SparseTensor") -> "SparseTensor":
+        """This tensor's channels, then the other's."""
+        if other.grid is not self.grid:
+            raise ValueError("only tensors on the same grid can be concatenated")
+        return self.with_features(torch.cat([self.features, other.features], 1))
+
+
+def voxelize(
+    xyz: Tensor,
+    features: Tensor,
+    voxel_size: float,
+    batch: Tensor | None = None,
+    *,
+    weighting: Weighting = "robust",
+    backend: BackendName = "auto",
+) -> tuple[SparseTensor, Tensor]:
+    """Put every point in the cell `floor(xyz / voxel_size)` of its cloud.
+
+    Args:
+        xyz: [N, 3] float32, float64 or integer positions.
+        features: [N, C]. A voxel gets the mean of its points'.
+        voxel_size: Cell width, in the unit of `xyz`.
+        batch: [N] index of each point's cloud; one cloud if omitted.
+        weighting: How point counts become voxel weights, on this grid and all coarser ones.
+        backend: The kernels that every layer will use on this tensor.
+
+    Returns:
+        The voxels, and each point's row among them [N].
+    """
+    batch = xyz.new_zeros(len(xyz), dtype=torch.int64) if batch is None else batch
+    if xyz.shape[1:] != (3,) or features.ndim != 2 or len(features) != len(xyz) or batch.shape != (len(xyz),):
+        shapes = [list(tensor.shape) for tensor in (xyz, features, batch)]
+        raise ValueError(f"expected xyz [N, 3], features [N, C] and batch [N], got {shapes}")
+    if xyz.dtype in (torch.float16, torch.bfloat16):
+        raise ValueError(f"{xyz.dtype} is too coarse for coordinates; keep them in float32")
+    if not voxel_size > 0:
+        raise ValueError(f"the voxel size must be positive, got {voxel_size}")
+
+    kernels = select_backend(backend, features)
+    cells = ((xyz.detach() if xyz.is_floating_point() else xyz.double()) / voxel_size).floor_()
+    space = _enclose(batch, cells)
+    keys, rows = kernels.unique(space.pack(batch, cells))
+    grid = VoxelGrid(keys, torch.bincount(rows, minlength=len(keys)), space, weighting, kernels)
+    return SparseTensor(kernels.average(features, rows, grid.counts), grid), rows
+
+
+def _enclose(batch: Tensor, cells: Tensor) -> KeySpace:
+    if not len(cells):
+        return KeySpace((0, 0, 0, 0), (0, 0, 0, 0))
+    ends = [torch.stack(axis.aminmax()).to(cells.dtype) for axis in (batch, *cells.unbind(1))]
+    low, high = torch.stack(ends, 1).tolist()
+    if not all(math.isfinite(end) and abs(end) < 2**62 for end in low + high):
+        raise ExtentError("some coordinates are NaN, infinite or too large to be put on a grid")
+    return KeySpace(tuple(map(int, low)), tuple(map(int, high)))

@@ -1,0 +1,55 @@
+"""Segmentation scores, all derived from a confusion matrix so that they can be summed over scenes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def confusion_matrix(truth: Tensor, prediction: Tensor, classes: int) -> Tensor:
+    """[classes, classes] int64 counts, with the truth in rows. Points whose truth is IGNORE are left out."""
+    cells = prediction.add(truth.long() + 1, alpha=classes)  # IGNORE lands in an extra first row
+    return torch.bincount(cells, minlength=(classes + 1) * classes)[classes:].view(classes, classes)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Fractions. A score with nothing to measure is None, and is left out of the means."""
+
+    confusion: np.ndarray
+
+    @property
+    def count(self) -> int:
+        return int(self.confusion.sum())
+
+    @property
+    def iou(self) -> list[float | None]:
+        """None for a class absent from both truth and prediction; 0 for one that is only predicted."""
+        return self._hits_over(self.confusion.sum(0) + self.confusion.sum(1) - self.confusion.diagonal())
+
+    @property
+    def accuracy(self) -> list[float | None]:
+        """Recall by class."""
+        return self._hits_over(self.confusion.sum(1))
+
+    @property
+    def miou(self) -> float | None:
+        return _mean(self.iou)
+
+    @property
+    def macc(self) -> float | None:
+        return _mean(self.accuracy)
+
+    @property
+    def oa(self) -> float | None:
+        return int(self.confusion.trace()) / self.count if self.count else None
+
+    def _hits_over(self, totals: np.ndarray) -> list[float | None]:
+        pairs = zip(self.confusion.diagonal().tolist(), totals.tolist(), strict=True)
+        return [hits / total if total else None for hits, total in pairs]
+
+
+def _mean(values: list[float | None]) -> float | None:
+    present = [value for value in values if value is not None]
+    return sum(present) / len(present) if present else None
