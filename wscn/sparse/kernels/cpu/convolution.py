@@ -8,7 +8,7 @@ from numba.extending import register_jitable
 
 from wscn.sparse.kernels.cpu.launch import compiled, kernel
 from wscn.sparse.kernels.cpu.maps import BLOCK
-from wscn.sparse.kernels.cpu.simd import LANES, TILE_ROWS, load, splat, store, where_positive
+from wscn.sparse.kernels.cpu.simd import LANES, TILE_ROWS, aligned_zeros, load, splat, store, where_positive
 from wscn.sparse.kernels.cpu.tiles import multiply_pairs, sum_outer_products
 
 PANEL_VECTORS = max(TILE_ROWS)
@@ -26,14 +26,6 @@ def _panel_span(width: int, panel: int) -> tuple[int, int]:
     vectors, panels = width // LANES, panel_count(width)
     first = panel * vectors // panels
     return first * LANES, (panel + 1) * vectors // panels - first
-
-
-@compiled
-def _aligned_matrix(rows: int, columns: int) -> np.ndarray:
-    """Numba aligns to 32 bytes, and a vector that straddles two cache lines costs two accesses."""
-    memory = np.empty(rows * columns + 16, np.float32)
-    skip = -np.int64(memory.ctypes.data) % 64 // 4
-    return memory[skip : skip + rows * columns].reshape(rows, columns)
 
 
 @kernel
@@ -61,10 +53,7 @@ def convolve(
     block, first = task // panels, task // panels * BLOCK
     column, vectors = _panel_span(weight.shape[1], task % panels)
     rows = min(BLOCK, len(y) - first)
-    sums = _aligned_matrix(rows, vectors * LANES)
-    for row in range(rows):
-        for v in range(vectors):
-            store(sums, row, v * LANES, splat(0))
+    sums = aligned_zeros(rows, vectors * LANES)
     for k in range(starts.shape[1] - 1):
         start, stop = starts[block, k], starts[block, k + 1]
         multiply_pairs(sums, x, input_scale, weight, source, target, start, stop, k, column, vectors)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from wscn.sparse.kernels.cpu.launch import ABSENT, as_array, kernel
-from wscn.sparse.kernels.cpu.simd import LANES, load, store, where_positive
+from wscn.sparse.kernels.cpu.simd import LANES, aligned_zeros, load, store, where_positive
 
 ROWS = 1024  # summed in float32 by one task; the tasks' sums are then added in float64, in order
 
@@ -72,7 +72,7 @@ def _column_means(
     a: np.ndarray, x: np.ndarray, gate: np.ndarray, centre: np.ndarray, centre_both: bool
 ) -> np.ndarray:
     """[2, C] float64 means of `a` and of `a * (x - centre)`, where `a` is first gated or centred."""
-    sums = np.zeros((_tasks(x), 2, x.shape[1]), np.float32)
+    sums = np.empty((_tasks(x), 2, x.shape[1]), np.float32)
     _column_sums(len(sums), a, x, gate, centre, centre_both, sums)
     return sums.sum(0, dtype=np.float64) / len(x)
 
@@ -87,7 +87,7 @@ def _column_sums(
     centre_both: bool,
     sums: np.ndarray,
 ) -> None:
-    totals = sums[task]
+    totals = aligned_zeros(2, x.shape[1])  # in `sums`, neighbouring tasks would fight over cache lines
     for row in range(task * ROWS, min((task + 1) * ROWS, len(x))):
         for channel in range(0, x.shape[1], LANES):
             centred = load(x, row, channel) - load(centre, 0, channel)
@@ -96,6 +96,9 @@ def _column_sums(
                 value = where_positive(load(gate, row, channel), value)
             store(totals, 0, channel, load(totals, 0, channel) + value)
             store(totals, 1, channel, load(totals, 1, channel) + value * centred)
+    for channel in range(0, x.shape[1], LANES):
+        for moment in range(2):
+            store(sums[task], moment, channel, load(totals, moment, channel))
 
 
 @kernel

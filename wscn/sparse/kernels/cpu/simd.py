@@ -8,9 +8,12 @@ import operator
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, overload, register_model
+
+from wscn.sparse.kernels.cpu.launch import compiled
 
 # Instruction set: (lanes, {vectors across a tile: rows down it}). The sums of a tile, one row of weights and
 # a broadcast must fit in the registers: 32 for AVX-512 and NEON, 16 for AVX2.
@@ -145,3 +148,11 @@ def _define_operator(operation: Any, instruction: str) -> None:
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+
+
+@compiled
+def aligned_zeros(rows: int, columns: int) -> np.ndarray:
+    """Numba aligns to 32 bytes, and a vector that straddles two cache lines costs two accesses."""
+    memory = np.zeros(rows * columns + 32, np.float32)
+    skip = -np.int64(memory.ctypes.data) % 64 // 4
+    return memory[skip : skip + rows * columns].reshape(rows, columns)
