@@ -10,6 +10,7 @@ from torch import Tensor
 from wscn.errors import require
 
 IGNORE = -1  # the label of a point that is neither learned from nor scored
+GREY = 128  # stands in for missing colour
 
 Colour = tuple[int, int, int]
 
@@ -38,13 +39,14 @@ class PointCloud:
     rgb: Tensor | None = None  # [N, 3] uint8
     labels: Tensor | None = None  # [N] int16 classes, or IGNORE
     batch: Tensor | None = None  # [N] int64 index of each point's cloud; None for a single cloud
+    bounds: Tensor | None = None  # [clouds, 2, 3] corners of the scenes that training crops were cut from
     origin: tuple[float, ...] = (0.0, 0.0, 0.0)  # float64, since float32 moves in 0.5 m steps on a UTM map
 
     def __len__(self) -> int:
         return len(self.xyz)
 
     def __getitem__(self, rows: Tensor | slice) -> "PointCloud":
-        return self._map(lambda field: field[rows])
+        return replace(replace(self, bounds=None)._map(lambda field: field[rows]), bounds=self.bounds)
 
     def to(self, device: torch.device) -> "PointCloud":
         return self._map(lambda field: field.to(device, non_blocking=device.type == "cuda"))

@@ -14,6 +14,7 @@ COMMANDS = {  # name: (module, summary)
     "train": ("train", "train a model from a config, then evaluate it"),
     "eval": ("evaluate", "score a checkpoint on every point of the test scenes"),
     "view": ("view", "show a labelled PLY file in a window, or save a picture of it"),
+    "compare": ("compare", "set runs side by side, over seeds and folds"),
     "import": ("import_weights", "turn MinkowskiEngine MinkUNet weights into a checkpoint"),
 }
 

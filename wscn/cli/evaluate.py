@@ -1,9 +1,10 @@
 """Score a checkpoint on every point of the test scenes. The model and its settings come from the checkpoint."""
 
 import argparse
-import itertools
 from dataclasses import replace
 from pathlib import Path
+
+from wscn.cli.paths import unused
 
 
 def main(arguments: list[str]) -> None:
@@ -36,10 +37,5 @@ def main(arguments: list[str]) -> None:
     config = parse_config(None, checkpoint.config, overrides) if overrides else checkpoint.config
     config = replace(config, data=options.data or config.data, device=options.device)
     keep_freed_memory()
-    out = options.out or _unused_folder(file.parent)
+    out = options.out or unused(file.parent / "eval")
     evaluate(replace(checkpoint, config=config), file, out, options.tta, options.save_predictions)
-
-
-def _unused_folder(parent: Path) -> Path:
-    names = itertools.chain(["eval"], (f"eval-{number}" for number in itertools.count(2)))
-    return next(parent / name for name in names if not (parent / name).exists())

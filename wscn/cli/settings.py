@@ -33,7 +33,7 @@ def find_config(name: str) -> Path:
 
 
 def parse_config(file: Path | None, stored: Config | None, overrides: list[str]) -> Config:
-    """Later sources win: the defaults, the file, a resumed run's stored config, the overrides."""
+    """Later sources win: the defaults, a stored config, the file, the overrides."""
     parser = jsonargparse.ArgumentParser(
         prog="wscn train", usage="settings:", exit_on_error=False, print_config=None
     )
@@ -54,10 +54,23 @@ def parse_config(file: Path | None, stored: Config | None, overrides: list[str])
     return Config.from_dict(plain)
 
 
+class _StrictLoader(yaml.SafeLoader):
+    """PyYAML keeps the last of two equal keys, which would silently drop a whole `train:` section."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            require(
+                key.value not in keys[:index],
+                f"line {key.start_mark.line + 1} gives `{key.value}` a second time",
+            )
+        return super().construct_mapping(node, deep)
+
+
 def _read_yaml(file: Path) -> dict[str, Any]:
-    values = yaml.safe_load(file.read_bytes())
+    values = yaml.load(file.read_bytes(), _StrictLoader)
     require(isinstance(values, dict), "expected `key: value` settings")
-    return values
+    return {key: value for key, value in values.items() if value is not None}  # a section left empty
 
 
 @contextmanager

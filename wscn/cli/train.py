@@ -29,7 +29,6 @@ def main(arguments: list[str]) -> None:
     require(options.cfg or (options.resume and options.out), "give a config, such as --cfg wscn_s3dis")
     file = find_config(options.cfg) if options.cfg else None
     out = options.out or Path("runs") / Path(options.cfg).stem
-    # A config file of the user's own is already trusted, and `train` checks that the run's matches it.
     resume = Checkpoint.load(out / "last.pt", options.trust_code) if options.resume else None
     config = parse_config(file, resume.config if resume else None, overrides)
     keep_freed_memory()

@@ -8,9 +8,7 @@ import numpy as np
 import torch
 
 from wscn.errors import require
-from wscn.samples import PointCloud
-
-GREY = 128
+from wscn.samples import GREY, PointCloud
 
 
 @dataclass(frozen=True)
@@ -23,7 +21,7 @@ class Augmentation:
         thin: Chance that a crop is thinned at random.
         thin_to: The smallest share of points that thinning keeps.
         mix: Chance that two crops of a batch are overlaid as one scene (Mix3D, Nekrasov et al. 2021).
-        rotate: Turn about the vertical by any angle.
+        yaw: Largest turn about the vertical, in degrees.
         flip: Mirror half of the crops.
         tilt: Largest tilt, in degrees.
         scale: Largest relative change of size, along each axis.
@@ -41,7 +39,7 @@ class Augmentation:
     thin: float = 0.5
     thin_to: float = 0.15
     mix: float = 0.3
-    rotate: bool = True
+    yaw: float = 180.0
     flip: bool = True
     tilt: float = 1.0
     scale: float = 0.12
@@ -64,15 +62,14 @@ class Augmentation:
     def make_batch(self, clouds: Sequence[PointCloud], random: np.random.Generator) -> PointCloud:
         """One augmented crop of each labelled cloud, centred on the vertical axis."""
         crops = [self._choose_rows(cloud.xyz.numpy(), random) for cloud in clouds]
-        ends = np.cumsum([min(len(rows), self.max_points) for rows, _ in crops])
+        ends = np.cumsum([min(len(rows), self.max_points) for rows, _, _ in crops])
         xyz, rgb = np.empty((ends[-1], 3), np.float32), np.empty((ends[-1], 3), np.uint8)
         labels, batch = np.empty(ends[-1], np.int16), np.empty(ends[-1], np.int64)
-        scene = -1
-        for index, (cloud, (rows, centre)) in enumerate(zip(clouds, crops, strict=True)):
+        bounds = []
+        for index, (cloud, (rows, centre, probe)) in enumerate(zip(clouds, crops, strict=True)):
             assert cloud.labels is not None
             part = slice(ends[index - 1] if index else 0, ends[index])
-            scene += not (index % 2 and random.random() < self.mix)
-            batch[part] = scene
+            mixed = index % 2 and random.random() < self.mix
             colours = np.full((len(cloud), 3), GREY, np.uint8) if cloud.rgb is None else cloud.rgb.numpy()
             source, target = (
                 (cloud.xyz.numpy(), colours, cloud.labels.numpy()),
@@ -83,23 +80,27 @@ class Augmentation:
                 self._recolouring(cloud.rgb is not None, random),
             )
             _transform(source, rows, motion, recolouring, random.integers(2**62), target)
-        return PointCloud(*map(torch.from_numpy, (xyz, rgb, labels, batch)))
+            if not mixed:
+                moved = probe @ motion[:, :3].T + motion[:, 3]
+                bounds.append([moved.min(0), moved.max(0)])
+            batch[part] = len(bounds) - 1
+        fields = (xyz, rgb, labels, batch, np.array(bounds, np.float32))
+        return PointCloud(*map(torch.from_numpy, fields))  # type: ignore[arg-type]
 
-    def _choose_rows(self, xyz: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that survive cropping and thinning, and the crop's centre."""
+    def _choose_rows(self, xyz: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """The rows that survive cropping and thinning, the crop's centre, and a sample of the scene."""
         half = np.inf if self.crop is None else self.crop / 2
-        probe = xyz[random.integers(len(xyz), size=256), :2].astype(np.float64)
-        low, high = probe.min(0), probe.max(0)
+        probe = xyz[random.integers(len(xyz), size=512)].astype(np.float64)
+        low, high = probe[:, :2].min(0), probe[:, :2].max(0)
         # The window stays inside the scene where it can, and always holds the first probe point.
         reach = np.minimum((high - low) / 2, 0.9 * half)
-        centre = probe[0].clip(low + reach, high - reach)
+        centre = probe[0, :2].clip(low + reach, high - reach)
         share = self.thin_to ** random.random() if random.random() < self.thin else 1.0
-        return _select(xyz, centre[0], centre[1], half, share, random.integers(2**62)), centre
+        return _select(xyz, centre[0], centre[1], half, share, random.integers(2**62)), centre, probe
 
     def _motion(self, centre: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """[3, 5]: a linear map, a shift, and the reach of the noise."""
-        yaw = random.uniform(0, 2 * np.pi) * self.rotate
-        pitch, roll = np.radians(self.tilt) * random.uniform(-1, 1, 2)
+        yaw, pitch, roll = np.radians([self.yaw, self.tilt, self.tilt]) * random.uniform(-1, 1, 3)
         stretch = 1 + self.scale * random.uniform(-1, 1, 3)
         stretch[0] *= -1 if self.flip and random.random() < 0.5 else 1
         linear = _rotation(0, 1, yaw) @ _rotation(0, 2, pitch) @ _rotation(1, 2, roll) * stretch

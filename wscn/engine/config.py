@@ -2,6 +2,7 @@
 
 import dataclasses
 import pkgutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar
@@ -15,6 +16,8 @@ from wscn.tasks.segmentation import Loss
 T = TypeVar("T")
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
+
+_CIRCUMSTANCES = {"data", "device", "train.workers", "train.precision", "dataset.cache", "model.backend"}
 
 
 class ClassSpec(TypedDict):
@@ -32,11 +35,13 @@ class Training:
         epochs: Length of the schedule. Curves, validation and checkpoints follow each epoch.
         repeats: Crops drawn from each scene in an epoch.
         batch_size: Crops in a step.
-        optimizer: AdamW, or SGD with momentum.
+        optimizer: AdamW, Adam, or SGD with momentum.
         learning_rate: The peak rate.
-        momentum: SGD's momentum, or AdamW's first beta.
+        momentum: SGD's momentum, or Adam's first beta.
         weight_decay: Weight decay.
-        schedule: Cosine decay to zero, or a tenfold drop when training accuracy stalls for ten epochs.
+        schedule: Cosine decay to zero, drops at even steps, or a drop when training accuracy stalls.
+        decay: What a drop multiplies the rate by.
+        decay_steps: Steps between drops of the step schedule; a time budget shrinks them with the rest.
         warmup: Share of the schedule in which the rate rises from zero.
         precision: auto is bf16 on GPUs that have it, fp16 on others, and fp32 on the CPU.
         workers: Data-loader processes. Default: none on the CPU, up to 8 on a GPU.
@@ -45,17 +50,19 @@ class Training:
     epochs: int = 100
     repeats: int = 30
     batch_size: int = 4
-    optimizer: Literal["adamw", "sgd"] = "adamw"
+    optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
     learning_rate: float = 0.006
     momentum: float = 0.9
     weight_decay: float = 0.05
-    schedule: Literal["cosine", "plateau"] = "cosine"
+    schedule: Literal["cosine", "step", "plateau"] = "cosine"
+    decay: float = 0.1
+    decay_steps: int = 10_000
     warmup: float = 0.03
     precision: Precision = "auto"
     workers: int | None = None
 
     def __post_init__(self) -> None:
-        for name in ("epochs", "repeats", "batch_size", "learning_rate"):
+        for name in ("epochs", "repeats", "batch_size", "learning_rate", "decay", "decay_steps"):
             require(getattr(self, name) > 0, f"train.{name} must be above 0")
         for name in ("momentum", "warmup"):
             require(0 <= getattr(self, name) < 1, f"train.{name} must be at least 0 and below 1")
@@ -100,6 +107,10 @@ class Config:
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
+    def recipe(self) -> dict[str, Any]:
+        """What the run learns, by dotted key: the settings less those that say where and on what it works."""
+        return {key: value for key, value in _flatten(self.to_dict()) if key not in _CIRCUMSTANCES}
+
     def build_model(self, num_classes: int) -> PointModel:
         return _build(self.model, PointModel, num_classes=num_classes)
 
@@ -109,6 +120,14 @@ class Config:
     def split(self, dataset: Dataset) -> Split:
         split = dataset.split(Path(self.data).expanduser())
         return split.hold_out(self.holdout) if self.holdout else split
+
+
+def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, prefix if key == "init_args" else f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 def _build(spec: ClassSpec, base: type[T], **extra: Any) -> T:

@@ -18,6 +18,13 @@ def choose_device(name: str) -> torch.device:
         raise InputError(f"the device {name!r} cannot be used: {str(error).splitlines()[0]}") from None
 
 
+def describe_hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    cpu = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()} CPU, {torch.get_num_threads()} threads"
+    return cpu if device.type == "cpu" else device.type
+
+
 def autocast(device: torch.device, precision: Precision) -> torch.autocast:
     dtype = compute_dtype(device, precision)
     return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
@@ -38,4 +45,4 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_max = -1, -4
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(mmap_max, 0)
-        mallopt(trim_threshold, 2**31 - 1)
+        mallopt(trim_threshold, -1)  # never

@@ -1,18 +1,21 @@
 """Scoring a checkpoint on every original point of the test scenes."""
 
 import logging
+import time
+import zlib
 from pathlib import Path
 
 import torch
 
 from wscn.engine.checkpoint import Checkpoint
+from wscn.engine.device import describe_hardware
 from wscn.engine.predictor import Segmenter
 from wscn.engine.scenes import prepare
 from wscn.errors import require
 from wscn.io.ply import LabelledScan, write_ply
 from wscn.report.files import write_results
 from wscn.report.pictures import ScenePictures, picture_scene
-from wscn.report.results import Metrics, Protocol
+from wscn.report.results import Cost, Metrics, Protocol
 from wscn.report.terminal import print_metrics, track
 from wscn.samples import LabelSet
 from wscn.tasks.metrics import Scores, confusion_matrix
@@ -36,10 +39,15 @@ def evaluate(
     confusion = torch.zeros(len(classes), len(classes), dtype=torch.int64)
     pictured = {index * len(split.test) // PICTURED_SCENES for index in range(PICTURED_SCENES)}
     pictures: list[ScenePictures] = []
+    fingerprint, seconds = zlib.crc32(" ".join(classes.names).encode()), 0.0
+    segmenter.label(split.test[0].load()[:20_000])  # so that compiling and loading kernels is not timed
     for index, scene in enumerate(track(split.test, "Evaluating")):
         cloud = scene.load()
         assert cloud.labels is not None
+        fingerprint = zlib.crc32(cloud.labels.numpy(), zlib.crc32(cloud.xyz.numpy(), fingerprint))
+        started = time.perf_counter()
         prediction = segmenter.label(cloud, tta)
+        seconds += time.perf_counter() - started
         labels = renumber[prediction.labels]
         confusion += confusion_matrix(cloud.labels, labels, len(classes))
         scan = LabelledScan(cloud, classes, labels.numpy(), prediction.confidence)
@@ -56,13 +64,21 @@ def evaluate(
         split=split.description,
         scenes=[scene.name for scene in split.test],
         seen_in_training=[scene.name for scene in split.test if scene.name in checkpoint.trained_on],
+        fingerprint=f"{fingerprint:08x}",
         checkpoint=str(source),
+        recipe={
+            key: value for key, value in config.recipe().items() if key not in ("seed", "dataset.test_area")
+        },
+        seed=config.seed,
+        hardware=describe_hardware(segmenter.device),
         step=checkpoint.history[-1]["step"] if checkpoint.history else 0,
         tta=tta,
         refinement=False,
         depth_source=None,
     )
-    metrics = _metrics(Scores(confusion.numpy()), classes, protocol)
+    metrics = _metrics(
+        Scores(confusion.numpy()), classes, _cost(checkpoint, segmenter, seconds / len(split.test)), protocol
+    )
     print_metrics(metrics)
     report = write_results(out, metrics, classes, checkpoint.history, pictures)
     log.info("Report: %s", report)
@@ -76,7 +92,18 @@ def _renumbering(model: LabelSet, data: LabelSet) -> torch.Tensor:
     return torch.tensor([data.names.index(name) for name in model.names])
 
 
-def _metrics(scores: Scores, classes: LabelSet, protocol: Protocol) -> Metrics:
+def _cost(checkpoint: Checkpoint, segmenter: Segmenter, seconds_per_scene: float) -> Cost:
+    last = checkpoint.history[-1] if checkpoint.history else None
+    batch_size = checkpoint.config.train.batch_size
+    return Cost(
+        parameters=sum(weight.numel() for weight in segmenter.model.parameters()),
+        training_minutes=last["minutes"] if last else None,
+        training_seconds_per_crop=60 * last["minutes"] / (last["step"] * batch_size) if last else None,
+        inference_seconds_per_scene=seconds_per_scene,
+    )
+
+
+def _metrics(scores: Scores, classes: LabelSet, cost: Cost, protocol: Protocol) -> Metrics:
     return Metrics(
         miou=scores.miou,
         macc=scores.macc,
@@ -85,5 +112,6 @@ def _metrics(scores: Scores, classes: LabelSet, protocol: Protocol) -> Metrics:
         accuracy=dict(zip(classes.names, scores.accuracy, strict=True)),
         confusion=scores.confusion.tolist(),
         count=scores.count,
+        cost=cost,
         protocol=protocol,
     )

@@ -14,6 +14,7 @@ from wscn.errors import InputError, require
 from wscn.io.atomic import write_text
 from wscn.report.results import Epoch
 
+DEMO_ROOMS = "generated-rooms"  # written into the folder before its run starts
 _LOCK = ".lock"
 
 
@@ -26,7 +27,7 @@ class RunFolder:
             raise InputError(
                 f"{self.path}: it holds a run; continue it with --resume, or choose another --out"
             )
-        used = self.path.exists() and any(not entry.name.startswith(".") for entry in self.path.iterdir())
+        used = [entry for entry in self.path.glob("[!.]*") if entry.name != DEMO_ROOMS]
         require(not used, f"{self.path}: the folder is not empty; choose another --out")
 
     @contextmanager

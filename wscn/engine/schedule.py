@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Sequence
+from collections.abc import Sequence
 
 from wscn.engine.config import Training
 
-_PATIENCE, _DROP = 10, 0.1  # of the plateau schedule
+_PATIENCE = 10  # epochs without a new best accuracy that make a stall
 
 
 @dataclass
@@ -43,7 +43,9 @@ class Schedule:
         warm = min((self.progress + 1 / self.total_steps) / settings.warmup, 1.0) if settings.warmup else 1.0
         if settings.schedule == "cosine":
             return settings.learning_rate * warm * (1 + math.cos(math.pi * self.progress)) / 2
-        return settings.learning_rate * warm * _DROP ** _count_stalls(accuracies)
+        stepped = self.progress * self.total_steps // settings.decay_steps
+        drops = stepped if settings.schedule == "step" else _count_stalls(accuracies)
+        return settings.learning_rate * warm * settings.decay**drops
 
 
 def _count_stalls(accuracies: Sequence[float]) -> int:

@@ -93,7 +93,7 @@ class Trainer:
             logits = self.model(batch)
         loss = self.task.loss(logits, batch)
         self.optimizer.zero_grad()
-        self.scaler.scale(loss).backward()
+        self.scaler.scale(loss + self.model.penalty).backward()
         self._require_finite("loss", loss.item())
         if not self.scaler.is_enabled():  # the scaler expects overflows, and skips those steps itself
             gradients = [weight.grad for weight in self.model.parameters() if weight.grad is not None]
@@ -175,6 +175,8 @@ def _build_optimizer(model: torch.nn.Module, settings: Training) -> torch.optim.
     }
     if settings.optimizer == "sgd":
         return torch.optim.SGD(model.parameters(), momentum=settings.momentum, **shared)
+    if settings.optimizer == "adam":
+        return torch.optim.Adam(model.parameters(), betas=(settings.momentum, 0.999), **shared)
     # With decoupled decay, shrinking norms' gains and biases only costs accuracy.
     groups = [
         {"params": [weight for weight in model.parameters() if weight.ndim > 1]},

@@ -2,10 +2,8 @@
 
 import logging
 import os
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from wscn.engine.checkpoint import FILE_NAME, Checkpoint
 from wscn.engine.config import Config
@@ -18,11 +16,10 @@ from wscn.report.results import Metrics
 
 log = logging.getLogger(__name__)
 
-# Settings that say where and on what a run works, not what it learns.
-_FREE_ON_RESUME = {"data", "device", "train.workers", "train.precision", "dataset.cache", "model.backend"}
 
-
-def train(config: Config, out: Path, resume: Checkpoint | None = None) -> Metrics:
+def train(
+    config: Config, out: Path, resume: Checkpoint | None = None, save_predictions: bool = False
+) -> Metrics:
     """Train into the folder `out`, from the start or from its checkpoint `resume`."""
     require(
         os.environ.get("WORLD_SIZE", "1") == "1", "training runs in one process; start it without torchrun"
@@ -55,22 +52,14 @@ def train(config: Config, out: Path, resume: Checkpoint | None = None) -> Metric
             model = f"{type(trainer.model).__name__} ({parameters / 1e6:.1f} M parameters)"
             log.info("Training %s on %s. Split: %s.", model, trainer.device, split.description)
             checkpoint = trainer.fit(run)
-        return evaluate(checkpoint, out / FILE_NAME, out)
+        return evaluate(checkpoint, out / FILE_NAME, out, save_predictions=save_predictions)
 
 
 def _require_same_recipe(stored: Config, given: Config) -> None:
-    before, now = dict(_flatten(stored.to_dict())), dict(_flatten(given.to_dict()))
+    before, now = stored.recipe(), given.recipe()
     changes = [
         f"{key} was {before.get(key)}, and is now {now.get(key)}"
-        for key in sorted((before.keys() | now.keys()) - _FREE_ON_RESUME)
+        for key in sorted(before.keys() | now.keys())
         if before.get(key) != now.get(key)
     ]
     require(not changes, f"a resumed run keeps its settings, but {'; '.join(changes)}")
-
-
-def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, prefix if key == "init_args" else f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

@@ -2,6 +2,8 @@
 
 from wscn.models.base import PointModel
 from wscn.models.points.minkunet import MinkUNet
+from wscn.models.points.pointcnn import PointCNN
+from wscn.models.points.pointnet import PointNet
 from wscn.models.points.wscn import WSCN
 
-__all__ = ["WSCN", "MinkUNet", "PointModel"]
+__all__ = ["WSCN", "MinkUNet", "PointCNN", "PointModel", "PointNet"]

@@ -1,17 +1,13 @@
 """The files that an evaluation leaves: metrics.json, metrics.csv, curves.png and report.html."""
 
-import base64
-import csv
-import io
 import json
 from pathlib import Path
 
-import jinja2
-
 from wscn.io.atomic import write_atomically, write_text
 from wscn.report.curves import draw_curves
+from wscn.report.formats import render_html, to_csv
 from wscn.report.pictures import ScenePictures
-from wscn.report.results import Epoch, Metrics, caveats, class_rows, percent
+from wscn.report.results import Epoch, Metrics, caveats, class_rows
 from wscn.samples import LabelSet
 
 
@@ -30,23 +26,16 @@ def write_results(
 
 
 def _csv(metrics: Metrics) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(["class", "iou", "accuracy", "points"])
-    for row in class_rows(metrics):
-        is_formula = row.name.lstrip().startswith(("=", "+", "-", "@"))  # a spreadsheet would run it
-        writer.writerow(row._replace(name="'" + row.name) if is_formula else row)
-    writer.writerow(["mean", metrics["miou"], metrics["macc"], None])
-    writer.writerow(["overall", None, metrics["oa"], metrics["count"]])
-    return text.getvalue()
+    totals = [
+        ("mean", metrics["miou"], metrics["macc"], None),
+        ("overall", None, metrics["oa"], metrics["count"]),
+    ]
+    return to_csv([("class", "iou", "accuracy", "points"), *class_rows(metrics), *totals])
 
 
 def _html(metrics: Metrics, classes: LabelSet, curves: bytes | None, pictures: list[ScenePictures]) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("wscn.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    templates.filters |= {"percent": percent, "base64": lambda image: base64.b64encode(image).decode()}
-    return templates.get_template("report.html.jinja").render(
+    return render_html(
+        "report",
         metrics=metrics,
         protocol=metrics["protocol"],
         caveats=caveats(metrics["protocol"]),

@@ -1,6 +1,7 @@
 """Pictures of scans, drawn in software: they need no display, graphics driver or Open3D."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from wscn.io.ply import LabelledScan
 from wscn.report.views import View, ViewName, available_views, below_ceiling, extent
 
+_LEGEND_WIDTH = 176
 _AZIMUTH, _ELEVATION = np.radians(25), np.radians(58)
 _RIGHT = np.array([np.cos(_AZIMUTH), np.sin(_AZIMUTH), 0])
 TOWARDS_EYE = np.cos(_ELEVATION) * np.cross(_RIGHT, [0, 0, 1]) + [0, 0, np.sin(_ELEVATION)]
@@ -82,17 +84,27 @@ def picture_scene(name: str, scan: LabelledScan) -> ScenePictures:
 def screenshot(scan: LabelledScan, names: list[ViewName], cut_ceiling: bool) -> Image.Image:
     """The named views side by side, two to a row, each with its title and legend."""
     width, height = (1200, 1000) if len(names) == 1 else (760, 640)
-    margin, columns = 170, min(len(names), 2)
     canvas, views = Canvas(scan.cloud.xyz.numpy(), width, height, cut_ceiling), available_views(scan)
-    sheet = Image.new("RGB", (columns * (margin + width), -(-len(names) // columns) * height), "white")
-    draw = ImageDraw.Draw(sheet)
+    columns, cell = min(len(names), 2), _LEGEND_WIDTH + width
+    sheet = Image.new("RGB", (columns * cell, -(-len(names) // columns) * height), "white")
     for index, name in enumerate(names):
-        left, top = index % columns * (margin + width), index // columns * height
-        sheet.paste(canvas.paint(views[name]), (left + margin, top))
-        draw.text((left + 24, top + 24), name, "black", ImageFont.load_default(26))
-        spacing = min(26, (height - 90) / max(len(views[name].legend), 1))
-        for line, (label, colour) in enumerate(views[name].legend):
-            y, size = top + 72 + line * spacing, 0.7 * spacing
-            draw.rectangle((left + 24, y, left + 24 + size, y + size), colour, "grey")
-            draw.text((left + 52, y), label, "black", ImageFont.load_default(size))
+        left, top = index % columns * cell, index // columns * height
+        sheet.paste(canvas.paint(views[name]), (left + _LEGEND_WIDTH, top))
+        sheet.paste(draw_legend(name, views[name], height), (left, top))
     return sheet
+
+
+def draw_legend(title: str, view: View, most_height: int, notes: Sequence[str] = ()) -> Image.Image:
+    lines = len(view.legend) + len(notes) + 1
+    spacing = min(26, (most_height - 80) / lines)
+    image = Image.new("RGB", (_LEGEND_WIDTH, int(80 + lines * spacing)), "white")
+    draw, size = ImageDraw.Draw(image), 0.7 * spacing
+    font = ImageFont.load_default(size)
+    draw.text((20, 20), title, "black", ImageFont.load_default(26))
+    for line, (label, colour) in enumerate(view.legend):
+        top = 68 + line * spacing
+        draw.rectangle((20, top, 20 + size, top + size), colour, "grey")
+        draw.text((48, top - 2), label, "black", font)
+    for line, note in enumerate(notes, len(view.legend) + 1):
+        draw.text((20, 68 + line * spacing), note, "dimgrey", font)
+    return image

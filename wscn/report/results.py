@@ -1,6 +1,6 @@
 """The records that training and evaluation produce, as they are stored."""
 
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 
 class Epoch(TypedDict):
@@ -22,11 +22,22 @@ class Protocol(TypedDict):
     split: str
     scenes: list[str]
     seen_in_training: list[str]
+    fingerprint: str  # a checksum of the scored points and their labels
     checkpoint: str
+    recipe: dict[str, Any]  # the settings that seeds and folds of one experiment share
+    seed: int
+    hardware: str
     step: int
     tta: bool
     refinement: bool
     depth_source: str | None
+
+
+class Cost(TypedDict):
+    parameters: int
+    training_minutes: float | None
+    training_seconds_per_crop: float | None
+    inference_seconds_per_scene: float
 
 
 class Metrics(TypedDict):
@@ -39,6 +50,7 @@ class Metrics(TypedDict):
     accuracy: dict[str, float | None]
     confusion: list[list[int]]  # truth in rows
     count: int
+    cost: Cost
     protocol: Protocol
 
 

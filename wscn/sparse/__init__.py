@@ -1,8 +1,8 @@
 """Weighted sparse convolution. This package imports nothing else of `wscn`, so it can be used alone."""
 
 from wscn.sparse.grid import VoxelGrid
-from wscn.sparse.kernels import BackendName
-from wscn.sparse.keys import ExtentError
+from wscn.sparse.kernels import BackendError, BackendName
+from wscn.sparse.keys import MAX_REACH, ExtentError, cross, cube
 from wscn.sparse.layers import (
     ConvNorm,
     Linear,
@@ -15,6 +15,8 @@ from wscn.sparse.tensor import SparseTensor, voxelize
 from wscn.sparse.weighting import Weighting
 
 __all__ = [
+    "MAX_REACH",
+    "BackendError",
     "BackendName",
     "ConvNorm",
     "ExtentError",
@@ -26,5 +28,7 @@ __all__ = [
     "TransposedConv3d",
     "VoxelGrid",
     "Weighting",
+    "cross",
+    "cube",
     "voxelize",
 ]

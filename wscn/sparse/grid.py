@@ -10,7 +10,7 @@ from torch import Tensor
 
 from wscn.sparse.kernels import TorchBackend
 from wscn.sparse.kernels.reference import KernelMap
-from wscn.sparse.keys import KeySpace
+from wscn.sparse.keys import KeySpace, Offsets, cube
 from wscn.sparse.weighting import Weighting, voxel_weights
 
 
@@ -37,6 +37,7 @@ class VoxelGrid:
 
     keys: Tensor  # [V] int64, ascending
     counts: Tensor  # [V] int64 points in each voxel
+    positions: Callable[[], Tensor]  # [V, 3] mean xyz of those points, worked out on first use
     space: KeySpace
     weighting: Weighting
     backend: TorchBackend
@@ -59,10 +60,14 @@ class VoxelGrid:
     def neighbours(self, kernel_size: int) -> Wiring:
         """The wiring of a submanifold convolution."""
         if kernel_size not in self._wirings:
-            shifts = self.keys.new_tensor(self.space.shifts(kernel_size))
+            shifts = self.keys.new_tensor(self.space.shifts(cube(kernel_size)))
             kernel_map = cache(partial(self.backend.map_from_keys, self.keys, shifts))
             self._wirings[kernel_size] = Wiring(self.backend, kernel_map, kernel_map, mirrored=True)
         return self._wirings[kernel_size]
+
+    def neighbour_table(self, offsets: Offsets) -> Tensor:
+        """[len(offsets), V] int32 row of the voxel at each offset from each voxel, or -1."""
+        return self.backend.search(self.keys, self.keys.new_tensor(self.space.shifts(offsets)))
 
     def coarsen(self, stride: int) -> Coarsening:
         """Cells `stride` times as wide, each counting the points of all its children."""
@@ -76,6 +81,9 @@ class VoxelGrid:
         coarse_cells = cells // stride
         keys, parent = backend.unique(space.pack(cloud, coarse_cells))
         counts = torch.zeros_like(keys).index_add_(0, parent, self.counts)
+        # These closures must not hold `self`: a cycle would keep every map alive until garbage collection.
+        fine_positions, fine_counts = self.positions, self.counts
+        positions = cache(lambda: backend.average(fine_positions() * fine_counts[:, None], parent, counts))
 
         x, y, z = cells.sub(coarse_cells, alpha=stride).unbind(1)
         offset = x.add(y, alpha=stride).add_(z, alpha=stride**2)
@@ -90,7 +98,7 @@ class VoxelGrid:
             cache(partial(connect, parent, child, len(self))),
         )
         return Coarsening(
-            VoxelGrid(keys, counts, space, self.weighting, backend),
+            VoxelGrid(keys, counts, positions, space, self.weighting, backend),
             down=Wiring(backend, down, up, mirrored=False),
             up=Wiring(backend, up, down, mirrored=False),
         )

@@ -2,12 +2,26 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
 
-MAX_KERNEL_SIZE = 31
-_GAP = MAX_KERNEL_SIZE // 2  # unused cells after each row and layer, so that no offset wraps into the next
+MAX_REACH = 15  # this many unused cells follow each row and layer, so that no offset wraps into the next
+
+Offsets = tuple[tuple[int, int, int], ...]  # (x, y, z) steps, in cells
+
+
+@cache
+def cube(size: int, dilation: int = 1) -> Offsets:
+    """A centred cube, x varying fastest."""
+    steps = range(-(size // 2) * dilation, size // 2 * dilation + 1, dilation)
+    return tuple((x, y, z) for z in steps for y in steps for x in steps)
+
+
+def cross(radius: int) -> Offsets:
+    """The three axes through a cell, which counts once."""
+    return tuple(offset for offset in cube(2 * radius + 1) if offset.count(0) >= 2)
 
 
 class ExtentError(ValueError):
@@ -33,7 +47,7 @@ class KeySpace:
 
     @property
     def strides(self) -> tuple[int, int, int, int]:
-        x, y, z = (high - low + 1 + _GAP for low, high in zip(self.low[1:], self.high[1:], strict=True))
+        x, y, z = (high - low + 1 + MAX_REACH for low, high in zip(self.low[1:], self.high[1:], strict=True))
         return math.prod((x, y, z)), 1, x, x * y
 
     def pack(self, cloud: Tensor, cells: Tensor) -> Tensor:
@@ -52,11 +66,10 @@ class KeySpace:
         y = rest.sub_(z, alpha=per_layer) // per_row
         return torch.stack([cloud, rest.sub_(y, alpha=per_row), y, z], 1).add_(keys.new_tensor(self.low))
 
-    def shifts(self, kernel_size: int) -> list[int]:
-        """What each offset of a centred cube adds to a key, x varying fastest."""
+    def shifts(self, offsets: Offsets) -> list[int]:
+        """What each offset adds to a key."""
         _, _, per_row, per_layer = self.strides
-        reach = range(-(kernel_size // 2), kernel_size // 2 + 1)
-        return [x + y * per_row + z * per_layer for z in reach for y in reach for x in reach]
+        return [x + y * per_row + z * per_layer for x, y, z in offsets]
 
     def coarser(self, stride: int) -> "KeySpace":
         low, high = ((cloud, *(cell // stride for cell in cells)) for cloud, *cells in (self.low, self.high))

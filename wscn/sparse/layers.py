@@ -10,8 +10,10 @@ from torch import Tensor, nn
 from wscn.sparse.functional import convolve
 from wscn.sparse.grid import VoxelGrid, Wiring
 from wscn.sparse.kernels import Epilogue
-from wscn.sparse.keys import MAX_KERNEL_SIZE
+from wscn.sparse.keys import MAX_REACH
 from wscn.sparse.tensor import SparseTensor
+
+MAX_KERNEL_SIZE = 2 * MAX_REACH + 1
 
 
 class SparseConv3d(nn.Module):

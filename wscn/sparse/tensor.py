@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -66,8 +67,10 @@ def voxelize(
     cells = ((xyz.detach() if xyz.is_floating_point() else xyz.double()) / voxel_size).floor_()
     space = _enclose(batch, cells)
     keys, rows = kernels.unique(space.pack(batch, cells))
-    grid = VoxelGrid(keys, torch.bincount(rows, minlength=len(keys)), space, weighting, kernels)
-    return SparseTensor(kernels.average(features, rows, grid.counts), grid), rows
+    counts = torch.bincount(rows, minlength=len(keys))
+    positions = cache(lambda: kernels.average(xyz.detach().float(), rows, counts))
+    grid = VoxelGrid(keys, counts, positions, space, weighting, kernels)
+    return SparseTensor(kernels.average(features, rows, counts), grid), rows
 
 
 def _enclose(batch: Tensor, cells: Tensor) -> KeySpace:

@@ -66,7 +66,7 @@ class _ConvNorm(nn.Module):
 
     def forward(self, x: Voxels, residual: Voxels | None = None) -> Voxels:
         native = vars(self)["native"]
-        vars(native)["kernel"] = self.conv.weight.squeeze(0)
+        native.kernel = self.conv.weight.squeeze(0)
         y = native(x)
         features = self.norm(y.F)
         if residual is not None:

@@ -12,7 +12,7 @@ from wscn.models.points.inputs import voxelize_cloud
 from wscn.models.points.minkowski_engine import MinkowskiEngine
 from wscn.models.points.unet import UNet
 from wscn.samples import PointCloud
-from wscn.sparse import BackendName, SparseTensor
+from wscn.sparse import BackendName, VoxelGrid
 
 VARIANTS = {  # widths, blocks
     "14A": ((32, 64, 128, 256, 128, 128, 96, 96), (1,) * 8),
@@ -58,7 +58,9 @@ class MinkUNet(PointModel):
 
     def forward(self, cloud: PointCloud) -> Tensor:
         voxels, rows = voxelize_cloud(cloud, self.voxel_size, "none", self.backend)
-        inputs = _centre_horizontally(voxels) if self.in_channels == 6 else voxels.features[:, :3]
+        inputs = voxels.features
+        if self.in_channels == 6:
+            inputs = torch.cat([inputs, _centred_positions(voxels.grid)], 1)
         if self.native is None:
             logits = self.unet(voxels.with_features(inputs)).features
         else:
@@ -66,10 +68,11 @@ class MinkUNet(PointModel):
         return logits.index_select(0, rows)
 
 
-def _centre_horizontally(voxels: SparseTensor) -> Tensor:
-    features = voxels.features.clone()
+def _centred_positions(grid: VoxelGrid) -> Tensor:
+    """Each voxel's mean xyz, with x and y measured from the mean of its cloud."""
     _, cloud, sizes = torch.unique_consecutive(
-        voxels.grid.coordinates[:, 0], return_inverse=True, return_counts=True
+        grid.coordinates[:, 0], return_inverse=True, return_counts=True
     )
-    features[:, 3:5] -= voxels.grid.backend.average(features[:, 3:5], cloud, sizes)[cloud]
-    return features
+    centres = grid.backend.average(grid.positions(), cloud, sizes)
+    centres[:, 2] = 0
+    return grid.positions() - centres[cloud]

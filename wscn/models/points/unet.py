@@ -1,6 +1,6 @@
 """The sparse U-Net that WSCN and MinkUNet share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import nn
@@ -40,7 +40,8 @@ class ResidualBlock(nn.Module):
 class UNet(nn.Module):
     """Stem, encoder stages that halve the grid, decoder stages that double it and join the skip, classifier.
 
-    `widths` and `blocks` give the encoder's stages, then as many of the decoder's.
+    `widths` and `blocks` give the encoder's stages, then as many of the decoder's. `closing_layers` gives
+    layers to put at the end of a stage.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class UNet(nn.Module):
         stem_kernel: int = 3,
         residual: bool = True,
         engine: Engine | None = None,
+        closing_layers: Callable[[int], list[nn.Module]] = lambda stage: [],
     ) -> None:
         super().__init__()
         require(
@@ -67,21 +69,22 @@ class UNet(nn.Module):
                 return ResidualBlock(engine, in_channels, width)
             return engine.conv_norm(SubmanifoldConv3d(in_channels, width))
 
-        def stage(in_channels: int, width: int, count: int) -> nn.Module:
-            return nn.Sequential(block(in_channels, width), *(block(width, width) for _ in range(count - 1)))
+        def stage(index: int, in_channels: int) -> nn.Module:
+            rest = (block(widths[index], widths[index]) for _ in range(blocks[index] - 1))
+            return nn.Sequential(block(in_channels, widths[index]), *rest, *closing_layers(index))
 
         self.stem = engine.conv_norm(SubmanifoldConv3d(in_channels, stem, stem_kernel))
         self.down, self.encoder, self.up, self.decoder = (nn.ModuleList() for _ in range(4))
-        stages, depth = list(zip(widths, blocks, strict=True)), len(widths) // 2
+        stages, depth = list(enumerate(widths)), len(widths) // 2
         channels, skips = stem, []
-        for width, count in stages[:depth]:
+        for index, width in stages[:depth]:
             skips.append(channels)
             self.down.append(engine.conv_norm(StridedConv3d(channels, channels)))
-            self.encoder.append(stage(channels, width, count))
+            self.encoder.append(stage(index, channels))
             channels = width
-        for width, count in stages[depth:]:
+        for index, width in stages[depth:]:
             self.up.append(engine.conv_norm(TransposedConv3d(channels, width)))
-            self.decoder.append(stage(width + skips.pop(), width, count))
+            self.decoder.append(stage(index, width + skips.pop()))
             channels = width
         self.classifier = Linear(channels, num_classes)
 

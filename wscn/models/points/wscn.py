@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from wscn.errors import require
 from wscn.models.base import PointModel
+from wscn.models.dpa import Neighbourhood, SparseDPA
 from wscn.models.points.inputs import voxelize_cloud
 from wscn.models.points.unet import UNet
 from wscn.samples import PointCloud
@@ -24,6 +25,9 @@ class WSCN(PointModel):
         widths: Widths of the encoder's stages, then of the decoder's.
         blocks: Blocks in each stage.
         residual: Whether a block is two convolutions with a shortcut, or one plain convolution.
+        dpa_stages: The stages that end in distance attention, as indices into `widths`.
+        dpa_neighbourhood: What a voxel attends to: the 3x3x3 cube, or the cells along its three axes.
+        dpa_reach: The cube's dilation, or the radius of the cross, in that stage's cells.
         backend: The kernels to run on.
     """
 
@@ -36,18 +40,48 @@ class WSCN(PointModel):
         widths: Sequence[int] = (32, 64, 96, 128, 96, 64, 48, 32),
         blocks: int = 1,
         residual: bool = True,
+        dpa_stages: Sequence[int] = (),
+        dpa_neighbourhood: Neighbourhood = "cross",
+        dpa_reach: int = 4,
+        point_head: bool = False,
         backend: BackendName = "auto",
     ) -> None:
         super().__init__()
         require(voxel_size > 0, f"model.voxel_size must be above 0, got {voxel_size}")
         self.voxel_size, self.weighting, self.backend = voxel_size, weighting, backend
-        self.unet = UNet(8, num_classes, stem, widths, [blocks] * len(widths), residual=residual)
+        require(
+            set(dpa_stages) <= set(range(len(widths))), "model.dpa_stages must be indices into model.widths"
+        )
+
+        def attention(stage: int) -> list[nn.Module]:
+            cell = voxel_size * 2 ** min(stage + 1, len(widths) - 1 - stage)
+            return (
+                [SparseDPA(widths[stage], dpa_neighbourhood, dpa_reach, cell)] if stage in dpa_stages else []
+            )
+
+        counts = [blocks] * len(widths)
+        self.unet = UNet(
+            8,
+            num_classes + 16 * point_head,
+            stem,
+            widths,
+            counts,
+            residual=residual,
+            closing_layers=attention,
+        )
+        self.head = nn.ModuleList([nn.Linear(6, 16), nn.Linear(16, num_classes)]) if point_head else None
 
     def forward(self, cloud: PointCloud) -> Tensor:
         voxels, rows = voxelize_cloud(cloud, self.voxel_size, self.weighting, self.backend)
-        colour, xyz = voxels.features.split(3, dim=1)
+        colour, xyz = voxels.features, voxels.grid.positions()
         place_in_cell = xyz / self.voxel_size - voxels.grid.coordinates[:, 1:] - 0.5
         height = xyz[:, 2:] - 1.5  # centred for a storey of 3 m
         # The constant shows the first layer the weight itself, so that it can tell dark from sparse.
         inputs = torch.cat([4 * colour, 2 * place_in_cell, height, torch.ones_like(height)], 1)
-        return self.unet(voxels.with_features(inputs)).features.index_select(0, rows)
+        out = self.unet(voxels.with_features(inputs)).features.index_select(0, rows)
+        if self.head is None:
+            return out
+        own = torch.cat(
+            [(cloud.xyz - xyz[rows]) * (2 / self.voxel_size), 8 * (cloud.rgb / 255 - 0.5 - colour[rows])], 1
+        )
+        return out[:, 16:] + self.head[1]((out[:, :16] + self.head[0](own)).relu())

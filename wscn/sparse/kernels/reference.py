@@ -64,14 +64,14 @@ class TorchBackend:
         source = table[offset, target].long()
         return PairLists(list(zip(source.split(sizes), target.split(sizes), strict=True)), table.shape[1])
 
-    def map_from_keys(self, keys: Tensor, shifts: Tensor) -> KernelMap:
-        """Offset `k` feeds output `u` from the row whose key is `keys[u] + shifts[k]`.
-
-        `keys` ascend. `shifts` lists a cube, in runs of consecutive values.
-        """
+    def search(self, keys: Tensor, shifts: Tensor) -> Tensor:
+        """[len(shifts), len(keys)] int32 rows whose key is `keys[u] + shifts[k]`, or -1. `keys` ascend."""
         wanted = keys + shifts[:, None]
         found = torch.searchsorted(keys, wanted, out_int32=True).clamp_(max=len(keys) - 1)
-        return self.map_from_table(found.where(keys[found] == wanted, -1))
+        return found.where(keys[found] == wanted, -1)
+
+    def map_from_keys(self, keys: Tensor, shifts: Tensor) -> KernelMap:
+        return self.map_from_table(self.search(keys, shifts))
 
     def transpose(self, weight: Tensor, mirror: bool) -> Tensor:
         """[offsets, in, out] as [offsets, out, in], with the offsets reversed if `mirror`."""

@@ -41,6 +41,9 @@ class NumbaBackend(TorchBackend):
     def map_from_table(self, table: Tensor) -> KernelMap:
         return maps.pairs_from_table(as_array(table))
 
+    def search(self, keys: Tensor, shifts: Tensor) -> Tensor:
+        return torch.from_numpy(maps.search(as_array(keys), as_array(shifts)))
+
     def map_from_keys(self, keys: Tensor, shifts: Tensor) -> KernelMap:
         return maps.pairs_from_keys(as_array(keys), as_array(shifts))
 

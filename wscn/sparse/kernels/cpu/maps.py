@@ -18,6 +18,12 @@ class BlockedPairs(NamedTuple):
     outputs: int
 
 
+def search(keys: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    table = np.full((len(shifts), len(keys)), -1, np.int32)
+    _fill_table(-(-len(keys) // BLOCK), keys, shifts, table)
+    return table
+
+
 def pairs_from_table(table: np.ndarray) -> BlockedPairs:
     pairs, used = _reserve(*table.shape), new_counter()
     _compact_table(len(pairs.starts), table, pairs.source, pairs.target, pairs.starts, used)
@@ -26,8 +32,7 @@ def pairs_from_table(table: np.ndarray) -> BlockedPairs:
 
 def pairs_from_keys(keys: np.ndarray, shifts: np.ndarray) -> BlockedPairs:
     pairs, used = _reserve(len(shifts), len(keys)), new_counter()
-    size = round(len(shifts) ** (1 / 3))
-    _search_keys(len(pairs.starts), keys, shifts, size, pairs.source, pairs.target, pairs.starts, used)
+    _search_and_compact(len(pairs.starts), keys, shifts, pairs.source, pairs.target, pairs.starts, used)
     return _trim(pairs, used[0])
 
 
@@ -82,28 +87,45 @@ def _compact_table(
     _append_block(table, first, min(BLOCK, table.shape[1] - first), source, target, starts[block], used)
 
 
-@kernel
-def _search_keys(
-    block: int,
-    keys: np.ndarray,
-    shifts: np.ndarray,
-    size: int,
-    source: np.ndarray,
-    target: np.ndarray,
-    starts: np.ndarray,
-    used: np.ndarray,
-) -> None:
-    """Keys ascend, so each run of offsets is one merge pass. Unsigned indices skip Numba's wrap-around."""
-    own = keys[block * BLOCK : (block + 1) * BLOCK]
-    table = np.full((len(shifts), len(own)), -1, np.int32)
-    for k in range(0, len(shifts), size):
+@compiled
+def _merge(block: int, keys: np.ndarray, shifts: np.ndarray, table: np.ndarray, first: int) -> None:
+    """Write a block's neighbours into `table`, from column `first`.
+
+    Keys ascend, so a run of consecutive shifts is one merge pass. Unsigned indices skip Numba's wrap-around.
+    """
+    own, k = keys[block * BLOCK : (block + 1) * BLOCK], 0
+    while k < len(shifts):
+        run = 1
+        while k + run < len(shifts) and shifts[k + run] == shifts[k] + run:
+            run += 1
         cursor = np.searchsorted(keys, own[0] + shifts[k])
         for row in range(len(own)):
             lowest = own[row] + shifts[k]
             while cursor < len(keys) and keys[np.uint64(cursor)] < lowest:
                 cursor += 1
             found = cursor
-            while found < len(keys) and keys[np.uint64(found)] < lowest + size:
-                table[np.uint64(k + keys[np.uint64(found)] - lowest), row] = found
+            while found < len(keys) and keys[np.uint64(found)] < lowest + run:
+                table[np.uint64(k + keys[np.uint64(found)] - lowest), np.uint64(first + row)] = found
                 found += 1
-    _append_block(table, np.int64(0), len(own), source, target, starts[block], used)
+        k += run
+
+
+@kernel
+def _fill_table(block: int, keys: np.ndarray, shifts: np.ndarray, table: np.ndarray) -> None:
+    _merge(block, keys, shifts, table, block * BLOCK)
+
+
+@kernel
+def _search_and_compact(
+    block: int,
+    keys: np.ndarray,
+    shifts: np.ndarray,
+    source: np.ndarray,
+    target: np.ndarray,
+    starts: np.ndarray,
+    used: np.ndarray,
+) -> None:
+    """Only one block's table ever exists, and it stays in cache."""
+    table = np.full((len(shifts), min(BLOCK, len(keys) - block * BLOCK)), -1, np.int32)
+    _merge(block, keys, shifts, table, np.int64(0))
+    _append_block(table, np.int64(0), table.shape[1], source, target, starts[block], used)

@@ -1,0 +1,1 @@
+"""Speed measurements. Run each as `python -m benchmarks.<name>` on an idle machine."""

@@ -1,0 +1,140 @@
+"""Check the Triton back end on a GPU, train on it briefly, and time it beside spconv-triton.
+
+Needs only torch, Triton and NumPy; spconv-triton is timed if it is installed. Exits 1 if a check fails.
+"""
+
+import argparse
+import importlib.util
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from benchmarks.contenders import Contender, Ours, Spconv
+from benchmarks.scenes import CLASSES, Voxels, voxel_batch
+from benchmarks.timing import interleaved, relative_error
+from wscn.models.points.unet import UNet
+from wscn.sparse import BackendName, StridedConv3d, SubmanifoldConv3d, TransposedConv3d, voxelize
+
+# Precision: (type to autocast to, how float32 is multiplied, largest relative error of three layers)
+PRECISIONS = {
+    "fp32": (None, "ieee", 1e-5),
+    "tf32": (None, "tf32", 3e-3),
+    "fp16": (torch.float16, "ieee", 3e-3),
+    "bf16": (torch.bfloat16, "ieee", 2e-2),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="an S3DIS folder (default: generated rooms)")
+    parser.add_argument("--json", type=Path, help="where to write the timings")
+    options = parser.parse_args()
+    if not torch.cuda.is_available():
+        parser.exit(2, "error: this needs a CUDA GPU\n")
+    room = voxel_batch(options.data, None, "cuda")
+    passed = [check_layers(room, precision) for precision in PRECISIONS] + [check_training(room, steps=60)]
+    if not all(passed):
+        parser.exit(1, "The Triton back end failed a check.\n")
+
+    sizes = [
+        compare_speed(voxel_batch(options.data, size, "cuda"), "34C", rounds=15)
+        for size in (None, 100_000, 500_000)
+    ]
+    results = {
+        "hardware": torch.cuda.get_device_name(),
+        "data": str(options.data or "generated rooms"),
+        "sizes": sizes,
+    }
+    if options.json:
+        options.json.write_text(json.dumps(results, indent=2) + "\n")
+    print(f"Every check passed on {results['hardware']}.")
+
+
+def check_layers(voxels: Voxels, precision: str) -> bool:
+    """Outputs and gradients of each kind of layer, against the torch back end in float64."""
+    half, multiplication, tolerance = PRECISIONS[precision]
+    torch.backends.cuda.matmul.fp32_precision = multiplication
+
+    def run(backend: BackendName, dtype: torch.dtype) -> list[Tensor]:
+        torch.manual_seed(0)
+        layers = torch.nn.ModuleList(
+            [SubmanifoldConv3d(6, 72), StridedConv3d(72, 19), TransposedConv3d(19, 32)]
+        )
+        layers.to(voxels.features.device, dtype)
+        features = voxels.features.to(dtype, copy=True).requires_grad_()
+        x, _ = voxelize(voxels.coordinates[:, 1:], features, 2, voxels.coordinates[:, 0], backend=backend)
+        with torch.autocast(features.device.type, half, enabled=half is not None and backend == "triton"):
+            y = layers[2](layers[1](layers[0](x)), onto=x.grid).features
+        return [y, *torch.autograd.grad(y.to(dtype).square().sum(), [features, *layers.parameters()])]
+
+    errors = list(map(relative_error, run("triton", torch.float32), run("torch", torch.float64)))
+    print(f"{precision}: largest relative error {max(errors):.1e}, allowed {tolerance:.0e}")
+    return all(error <= tolerance for error in errors)
+
+
+def check_training(voxels: Voxels, steps: int) -> bool:
+    torch.manual_seed(0)
+    device = voxels.features.device
+    unet = UNet(6, CLASSES, 32, [64, 32], [1, 1]).to(device)
+    optimizer, losses = torch.optim.Adam(unet.parameters(), 0.01), []
+    for _ in range(steps):
+        x, rows = voxelize(
+            voxels.coordinates[:, 1:], voxels.features, 1, voxels.coordinates[:, 0], backend="triton"
+        )
+        with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
+            loss = torch.nn.functional.cross_entropy(unet(x).features[rows].float(), voxels.labels)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    print(f"training: the loss went from {losses[0]:.2f} to {losses[-1]:.2f} in {steps} steps")
+    return losses[-1] < losses[0] / 2
+
+
+def compare_speed(voxels: Voxels, variant: str, rounds: int) -> dict[str, Any]:
+    """Each engine at each precision; the ratio is between their best times."""
+    device = voxels.features.device.type
+    torch.backends.cuda.matmul.fp32_precision = "ieee"
+    expected = Ours(variant, "torch", device=device).infer(voxels)
+    torch.backends.cuda.matmul.fp32_precision = "tf32"
+    builders = {"wscn": partial(Ours, variant, "triton", device=device)}
+    if importlib.util.find_spec("spconv_triton"):
+        vars(importlib.import_module("spconv_triton.constants"))["SPCONV_ALLOW_TF32"] = True
+        builders["spconv-triton"] = partial(Spconv, variant, "spconv_triton", device=device)  # type: ignore[assignment,arg-type]
+
+    result: dict[str, Any] = {"voxels": len(voxels.labels)}
+    for mode, run in (("inference", Contender.infer), ("training", Contender.train)):
+        runs = {}
+        for name, build in builders.items():
+            for precision in ("tf32", "fp16", "bf16"):
+                half = PRECISIONS[precision][0]
+                engine = build(half=half)
+                if mode == "inference" and half:  # the best case for both: no casts of the weights
+                    engine.unet.to(half)
+                error = relative_error(engine.infer(voxels), expected)
+                if error <= 10 * PRECISIONS[precision][2]:
+                    runs[f"{name} {precision}"] = partial(run, engine, voxels)
+                elif name == "wscn":
+                    raise SystemExit(f"Our {precision} logits are off by {error:.0e}.")
+                else:
+                    print(f"{name} {precision} is off by {error:.0e}, and is left out")
+        result[mode] = seconds = interleaved(runs, rounds)
+        best = [
+            min((value for key, value in seconds.items() if key.startswith(name)), default=None)
+            for name in builders
+        ]
+        result[f"{mode}_speedup"] = best[1] / best[0] if best[0] and best[1:] and best[1] else None
+        timings = ", ".join(f"{name} {1e3 * value:.1f} ms" for name, value in seconds.items())
+        print(
+            f"{result['voxels']:,} voxels, {mode}: {timings}; speed-up {result[f'{mode}_speedup']}",
+            flush=True,
+        )
+    return result
+
+
+if __name__ == "__main__":
+    main()

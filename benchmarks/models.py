@@ -1,0 +1,71 @@
+"""Whole models from points to logits, a room at a time: WSCN against MinkUNet34C on MinkowskiEngine, and
+what voxel weights and attention cost."""
+
+import argparse
+import itertools
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from benchmarks.scenes import rooms
+from benchmarks.timing import interleaved
+from wscn.cli.settings import find_config, parse_config
+from wscn.datasets import S3DIS, Split
+from wscn.engine.device import keep_freed_memory
+from wscn.engine.predictor import Segmenter
+from wscn.engine.trainer import Trainer
+from wscn.errors import InputError
+from wscn.samples import PointCloud
+
+MODELS = {
+    "WSCN": ("wscn_s3dis",),
+    "WSCN without weights": ("wscn_s3dis", "--model.weighting=none"),
+    "WSCN with DPA": ("wscn_s3dis", "--model.dpa_stages=[2,4]"),
+    "MinkUNet34C on MinkowskiEngine": ("minkunet_s3dis", "--model.backend=minkowski"),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--data", type=Path, required=True, help="an S3DIS folder; its first six test rooms are used"
+    )
+    data = parser.parse_args().data
+    keep_freed_memory()
+    clouds = list(itertools.islice(rooms(data, test_only=True), 6))
+    scenes = S3DIS().split(data).test[:6]
+    trainers = {}
+    for name, (config, *overrides) in MODELS.items():
+        try:
+            settings = parse_config(find_config(config), None, [*overrides, "--device=cpu"])
+            trainers[name] = Trainer(settings, S3DIS.classes, Split(scenes, scenes, "benchmark"))
+        except InputError as error:
+            print(f"Leaving out {name}: {error}")
+
+    for mode, run in (("inference", _infer), ("training step", _train)):
+        totals = dict.fromkeys(trainers, 0.0)
+        for index, cloud in enumerate(clouds):
+            runs = {name: partial(run, trainer, cloud) for name, trainer in trainers.items()}
+            # The small differences between WSCNs need more rounds than the large one to MinkowskiEngine.
+            for group, rounds in ((list(runs)[:3], 9), (list(runs)[3:], 1)):
+                for name, seconds in interleaved(
+                    {name: runs[name] for name in group}, rounds * bool(group), index == 0
+                ).items():
+                    totals[name] += seconds / len(clouds)
+        for name, seconds in totals.items():
+            print(
+                f"{mode}, {name}: {1e3 * seconds:.1f} ms a room ({seconds / totals['WSCN']:.3f}x)", flush=True
+            )
+
+
+def _infer(trainer: Trainer, cloud: PointCloud) -> None:
+    Segmenter(trainer.model, trainer.classes, torch.device("cpu")).logits(cloud)
+
+
+def _train(trainer: Trainer, cloud: PointCloud) -> None:
+    trainer.step(cloud)
+
+
+if __name__ == "__main__":
+    main()

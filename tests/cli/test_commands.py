@@ -1,0 +1,99 @@
+import json
+
+import pytest
+
+from wscn.cli import main
+from wscn.cli.settings import find_config, parse_config
+
+
+def test_demo(tmp_path, monkeypatch, capsys):
+    from wscn.datasets import generated
+
+    write = generated.write_generated_rooms
+    monkeypatch.setattr(generated, "write_generated_rooms", lambda root, **_: write(root, 2, 1, density=60))
+    main(["demo", f"--out={tmp_path}", "--minutes=0.01"])
+    assert "The data is synthetic" in (tmp_path / "report.html").read_text()
+    assert len(json.loads((tmp_path / "metrics.json").read_text())["iou"]) == 13
+    assert f"wscn view {tmp_path}/predictions/" in capsys.readouterr().out
+
+
+def test_help_does_not_wait_for_torch(python):
+    program = "import sys, atexit; from wscn.cli import main; atexit.register(lambda: print('torch' in sys.modules)); main()"
+    assert python("-c", program, "--help").endswith("False\n")
+    assert python("-c", program, "eval", "--help").endswith("False\n")
+
+
+def test_the_scripts(python):
+    assert "--augment.mix" in python("train.py", "--help")
+    assert "--save-predictions" in python("eval.py", "--help")
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--data=nowhere", "no S3DIS rooms"),
+        ("--cfg=wscn_typo", "wscn_s3dis"),
+        ("--train.epoch=3", "train.epoch"),
+        ("--train.epochs=0", "train.epochs must be above 0"),
+        ("--minutes=soon", "minutes"),
+        ("--model.weighting=heavy", "heavy"),
+        ("--model.widths=[8,8,8]", "model.widths"),
+        ("--device=cuda:99", "cuda:99"),
+        ("--holdout=3", "cannot hold out 3 of 3"),
+        ("--resume", "last.pt: no such file"),
+    ],
+)
+def test_bad_settings_leave_no_output(tiny, tmp_path, refusal, option, message):
+    assert message in refusal(*tiny, f"--out={tmp_path}/run", option)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_configs_as_people_save_them(tmp_path, encoding):
+    text = "# Müller's\r\nmodel: WSCN\r\ndataset: S3DIS\r\nloss:\r\ntrain:\r\n  learning_rate: 1e-3\r\naugment:\r\n  flip: No\r\n"
+    (tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
+    config = parse_config(tmp_path / "mine.yaml", None, ["--model.voxel_size", "0.02"])
+    assert (config.train.learning_rate, config.augment.flip, config.model["init_args"]["voxel_size"]) == (
+        0.001,
+        False,
+        0.02,
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "expected `key: value`"),
+        ("a: [", "line 1"),
+        ("sead: 1", "sead"),
+        ("seed: 1", "needs a `model`"),
+        ("seed: 1\nseed: 2", "seed"),
+    ],
+)
+def test_bad_configs_are_named(tmp_path, refusal, text, message):
+    (tmp_path / "mine.yaml").write_text(text)
+    said = refusal("train", f"--cfg={tmp_path}/mine.yaml")
+    assert "mine.yaml" in said
+    assert message in said
+
+
+def test_a_runs_config_reproduces_it(run):
+    config = parse_config(run / "config.yaml", None, [])
+    assert config == parse_config(None, config, [])
+    assert config.model["init_args"]["widths"] == [16, 24, 16, 16]
+
+
+def test_the_papers_recipe():
+    config = parse_config(find_config("wscn_paper_s3dis"), None, [])
+    model, train = config.model["init_args"], config.train
+    assert (model["weighting"], [model["stem"], *model["widths"]]) == (
+        "ratio",
+        [256, 128, 64, 32, 64, 128, 256],
+    )
+    assert (train.optimizer, train.learning_rate, train.batch_size, train.epochs, train.repeats) == (
+        "sgd",
+        0.1,
+        32,
+        100,
+        30,
+    )

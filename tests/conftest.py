@@ -1,0 +1,107 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from wscn.cli import main
+from wscn.datasets import S3DIS
+from wscn.datasets.generated import write_generated_rooms
+from wscn.samples import PointCloud
+from wscn.synthetic import generate_room
+
+EXAMPLES = int(os.environ.get("TEST_EXAMPLES", "25"))
+settings.register_profile("quick", max_examples=EXAMPLES, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        folder = tmp_path_factory.mktemp("cache")
+        patch.setenv("XDG_CACHE_HOME", str(folder))
+        patch.setattr("platformdirs.user_cache_path", lambda name: folder / name)
+        yield
+
+
+@pytest.fixture(scope="session")
+def rooms(tmp_path_factory):
+    """A small generated data set: three training rooms and two test rooms."""
+    root = tmp_path_factory.mktemp("rooms")
+    write_generated_rooms(root, train=3, test=2, density=60)
+    return root
+
+
+@pytest.fixture(scope="session")
+def cloud():
+    names, objects = zip(*generate_room(100, density=60), strict=True)
+    labels = np.repeat([S3DIS.classes.names.index(name) for name in names], [len(rows) for rows in objects])
+    rows = np.concatenate(objects)
+    return PointCloud.from_world(rows[:, :3], rows[:, 3:], labels)
+
+
+@pytest.fixture(scope="session")
+def tiny(rooms):
+    """Arguments of `wscn train` for a six-step run of a small WSCN."""
+    return [
+        *("train", "--cfg=wscn_s3dis", f"--data={rooms}", "--device=cpu"),
+        *(
+            "--model.stem=16",
+            "--model.widths=[16,24,16,16]",
+            "--model.voxel_size=0.15",
+            "--model.dpa_stages=[1]",
+        ),
+        *("--train.epochs=3", "--train.repeats=1", "--train.batch_size=2", "--train.learning_rate=0.02"),
+    ]
+
+
+@pytest.fixture(scope="session")
+def run(tiny, tmp_path_factory):
+    """A finished run that has learned something. Tests must not change it."""
+    out = tmp_path_factory.mktemp("runs") / "tiny"
+    main([*tiny, "--train.repeats=40", f"--out={out}"])
+    return out
+
+
+@pytest.fixture
+def refusal(capsys):
+    """Runs a command that must refuse its input, and returns the message."""
+
+    def refuse(*arguments, code=2):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        assert stop.value.code == code
+        return capsys.readouterr().err
+
+    return refuse
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Runs a new interpreter in the checkout, and returns its output."""
+
+    def launch(*arguments, **environment):
+        command = [sys.executable, *map(str, arguments)]
+        done = subprocess.run(
+            command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True, timeout=900
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return launch
+
+
+@pytest.fixture(scope="session")
+def optional():
+    """Imports an optional package. CI installs them all, so there a missing one fails and is not skipped."""
+
+    def load(name):
+        return __import__(name) if os.environ.get("CI") else pytest.importorskip(name, exc_type=ImportError)
+
+    return load

@@ -1,0 +1,92 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import plyfile
+import pytest
+import torch
+from sklearn.metrics import jaccard_score
+
+import wscn
+from wscn.cli import main
+
+
+def evaluate(run, out, *options):
+    main(["eval", f"--checkpoint={run}", f"--out={out}", *options])
+    return json.loads((out / "metrics.json").read_text())
+
+
+def test_scores_are_those_of_the_saved_predictions(run, rooms, tmp_path):
+    metrics = evaluate(run, tmp_path, "--save-predictions")
+    vertices = np.concatenate(
+        [plyfile.PlyData.read(file)["vertex"].data for file in sorted(tmp_path.glob("predictions/*.ply"))]
+    )
+    source = [
+        np.loadtxt(file)
+        for scene in metrics["protocol"]["scenes"]
+        for file in sorted((rooms / scene).rglob("*.txt"))
+    ]
+    assert np.allclose(
+        vertices[["x", "y", "z", "red", "green", "blue"]].tolist(), np.concatenate(source), atol=1e-5
+    )
+    assert metrics["count"] == len(vertices)
+    assert list(metrics["iou"].values()) == pytest.approx(
+        jaccard_score(vertices["truth"], vertices["label"], average=None)
+    )
+    assert metrics["confusion"] == json.loads((run / "metrics.json").read_text())["confusion"]
+    assert "synthetic" in (tmp_path / "report.html").read_text()
+
+
+def test_test_time_augmentation_averages_turned_views(run, cloud, tmp_path):
+    assert evaluate(run, tmp_path, "--tta")["protocol"]["tta"]
+    segmenter = wscn.load(run, "cpu")
+    plain, averaged = segmenter.label(cloud), segmenter.label(cloud, tta=True)
+    assert 0.8 < (plain.labels == averaged.labels).mean() < 1
+    assert averaged.confidence.max() <= 1
+
+
+def test_the_model_comes_from_the_checkpoint(run, tmp_path, refusal):
+    shutil.copy(run / "last.pt", tmp_path)
+    (tmp_path / "config.yaml").write_text("model: {init_args: {voxel_size: 9}}")
+    main(["eval", f"--checkpoint={tmp_path}"])
+    main(["eval", f"--checkpoint={tmp_path}", "--model.backend=torch"])
+    first, second, own = (
+        json.loads((folder / "metrics.json").read_text())
+        for folder in (tmp_path / "eval", tmp_path / "eval-2", run)
+    )
+    assert first["miou"] == own["miou"] == pytest.approx(second["miou"], abs=1e-3)
+    assert "--model.voxel_size" in refusal("eval", f"--checkpoint={run}", "--model.voxel_size=0.5")
+
+
+def test_scoring_training_scenes_is_flagged(run, tmp_path, capsys):
+    assert evaluate(run, tmp_path, "--holdout=1")["protocol"]["seen_in_training"] == ["Area_1/generated_1"]
+    assert "trained on 1 of these scenes" in capsys.readouterr().out
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def test_bad_checkpoints_are_refused_and_run_no_code(run, tmp_path, refusal, monkeypatch):
+    good, file = torch.load(run / "last.pt"), tmp_path / "bad.pt"
+    (tmp_path / "trapdoor.py").write_text("open(__file__ + '.sprung', 'w').close()")
+    monkeypatch.syspath_prepend(tmp_path)
+    foreign = good["config"] | {"model": {"class_path": "trapdoor.Model", "init_args": {}}}
+    for content, message in [
+        (good | {"history": Trap(tmp_path / "pickle.sprung")}, "plain tensors"),
+        (good | {"config": foreign}, "--trust-code"),
+        (good | {"format_version": 99}, "upgrade wscn"),
+        (good | {"weights": {}}, "does not fit"),
+        ({"format_version": 1}, "incomplete"),
+        (good["weights"], "not a wscn checkpoint"),
+    ]:
+        torch.save(content, file)
+        assert message in refusal("eval", f"--checkpoint={file}")
+    file.write_bytes((run / "last.pt").read_bytes()[:-500])
+    assert "bad.pt: it is damaged" in refusal("eval", f"--checkpoint={file}")
+    assert not [*tmp_path.glob("*.sprung"), *tmp_path.glob("eval*")]

@@ -1,0 +1,64 @@
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from wscn.models.dpa import SparseDPA
+from wscn.sparse import voxelize
+
+
+def scene(channels, backend="numba"):
+    torch.manual_seed(0)
+    xyz = torch.randn(900, 3) * 0.25
+    x, rows = voxelize(xyz, xyz, 0.1, torch.randint(2, (900,)), backend=backend)
+    return x.with_features(torch.randn(len(x.grid), channels, requires_grad=True)), x.features.double(), rows
+
+
+@pytest.mark.parametrize("backend", ["torch", "numba"])
+@pytest.mark.parametrize(("neighbourhood", "reach"), [("cube", 1), ("cube", 2), ("cross", 1), ("cross", 4)])
+def test_equals_dense_attention(backend, neighbourhood, reach):
+    x, positions, _ = scene(7, backend)
+    layer = SparseDPA(7, neighbourhood, reach, cell=0.1)
+    layer.scales.detach().copy_(torch.tensor([0.5, 2.0, 1.3]))
+
+    apart = (x.grid.coordinates[:, None] - x.grid.coordinates).abs()
+    steps = apart[..., 1:]
+    in_cube, in_cross = (
+        ((steps == 0) | (steps == reach)).all(2),
+        ((steps > 0).sum(2) <= 1) & (steps.amax(2) <= reach),
+    )
+    near = (apart[..., 0] == 0) & (in_cube if neighbourhood == "cube" else in_cross)
+    queries = positions * layer.scales / (0.1 * reach)
+    distance = ((queries[:, None] - queries).square().sum(2) + 1e-30).sqrt()
+    values = x.features @ layer.value.weight[0] + layer.value.bias
+    expected = x.features + (-distance).masked_fill(~near, -torch.inf).softmax(1).float() @ values
+
+    actual, slope, inputs = layer(x).features, torch.randn(expected.shape), [x.features, *layer.parameters()]
+    torch.testing.assert_close(actual, expected)
+    gradients = (torch.autograd.grad(y, inputs, slope) for y in (actual, expected))
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+def test_gradients_are_finite_when_every_distance_is_zero():
+    layer = SparseDPA(4, "cube", 1, cell=0.1)
+    layer.scales.detach().zero_()
+    layer(scene(4)[0]).features.square().sum().backward()
+    assert all(weight.grad.isfinite().all() for weight in layer.parameters())
+
+
+def test_no_tensor_grows_as_neighbours_times_channels():
+    sizes = []
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+            result = operation(*arguments, **keywords or {})
+            sizes.extend(
+                part.numel()
+                for part in (result if isinstance(result, tuple) else [result])
+                if torch.is_tensor(part)
+            )
+            return result
+
+    x, layer = scene(128, "torch")[0], SparseDPA(128, "cube", 1, cell=0.1)
+    with Watch():
+        layer(x).features.sum().backward()
+    assert max(sizes) == x.features.numel()

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+
+from wscn.samples import PointCloud
+from wscn.tasks.metrics import Scores, confusion_matrix
+from wscn.tasks.segmentation import Loss, Segmentation, lovasz_softmax
+
+
+def score(truth, prediction, classes):
+    return Scores(confusion_matrix(torch.tensor(truth), torch.tensor(prediction), classes).numpy())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@given(st.lists(st.tuples(st.integers(-1, 5), st.integers(0, 5)), max_size=60))
+def test_scores_equal_scikit_learn(pairs):
+    truth, prediction = np.array([*pairs, (0, 1)]).T
+    scores = score(truth, prediction, 7)
+    scored = truth[truth >= 0], prediction[truth >= 0]
+    assert scores.confusion.tolist() == metrics.confusion_matrix(*scored, labels=range(7)).tolist()
+    assert [iou for iou in scores.iou if iou is not None] == pytest.approx(
+        metrics.jaccard_score(*scored, average=None)
+    )
+    assert scores.miou == pytest.approx(metrics.jaccard_score(*scored, average="macro"))
+    assert scores.macc == pytest.approx(metrics.balanced_accuracy_score(*scored))
+    assert scores.oa == pytest.approx(metrics.accuracy_score(*scored))
+
+
+def test_absent_classes():
+    scores = score([0, 0, 0, 0], [0, 0, 0, 1], 3)
+    assert (scores.iou, scores.miou, scores.macc) == ([0.75, 0, None], 0.375, 0.75)
+    assert score([-1], [0], 2).miou is None
+
+
+def test_class_weighted_loss():
+    cloud = PointCloud(torch.zeros(6, 3), labels=torch.tensor([0, 0, 0, 0, 1, -1], dtype=torch.int16))
+    logits = torch.tensor([[0.5, 0.25, 0.25]] * 6).log()
+    loss = Segmentation(Loss("inverse_sqrt", lovasz=0), 3, [cloud], torch.device("cpu")).loss(logits, cloud)
+    assert loss.item() == pytest.approx((4 * 0.5 * np.log(2) + np.log(4)) / (4 * 0.5 + 1))
+
+
+def test_lovasz_of_hard_predictions_is_one_minus_iou():
+    truth, prediction = np.random.default_rng(0).integers([[-1], [0]], 4, (2, 200))
+    logits = 50 * torch.nn.functional.one_hot(torch.from_numpy(prediction), 5).T.float()
+    iou = metrics.jaccard_score(truth[truth >= 0], prediction[truth >= 0], average="macro")
+    assert lovasz_softmax(logits, torch.from_numpy(truth)).item() == pytest.approx(1 - iou, abs=1e-5)

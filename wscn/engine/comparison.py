@@ -1,0 +1,143 @@
+"""Runs side by side: folds are pooled, seeds are averaged, and only like is compared with like."""
+
+import json
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wscn.datasets import S3DIS
+from wscn.errors import InputError, require
+from wscn.report import published
+from wscn.report.comparison import Comparison, Figure, Row
+from wscn.report.results import Metrics, Protocol, caveats
+from wscn.tasks.metrics import Scores
+
+
+class _Run(NamedTuple):
+    path: Path
+    metrics: Metrics
+    protocol: Protocol
+
+
+def compare(paths: Sequence[Path]) -> Comparison:
+    """`paths` are run or evaluation folders, or their metrics.json files."""
+    runs = [_read(path) for path in paths]
+    recipes: dict[str, dict[int, list[_Run]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        recipes[json.dumps(_recipe(run), sort_keys=True)][run.protocol["seed"]].append(run)
+    folds = _require_same_data([folds for seeds in recipes.values() for folds in seeds.values()])
+
+    samples = [next(iter(seeds.values()))[0] for seeds in recipes.values()]
+    rows = [
+        _row(_name(run, samples), list(seeds.values()))
+        for run, seeds in zip(samples, recipes.values(), strict=True)
+    ]
+    protocol, classes = runs[0].protocol, list(runs[0].metrics["iou"])
+    split = (
+        protocol["split"] if len(folds) == 1 else f"{len(folds)} folds, with their confusion matrices pooled"
+    )
+    points = sum(run.metrics["count"] for run in folds)
+    notes = [note for run in runs for note in caveats(run.protocol)]
+    notes.append(f"Timed on: {'; '.join(sorted({run.protocol['hardware'] for run in runs}))}.")
+    is_s3dis = protocol["dataset"] == "S3DIS" and tuple(classes) == S3DIS.classes.names
+    return Comparison(
+        source=f"measured on {protocol['dataset']}, {split}, {points:,} points",
+        notes=list(dict.fromkeys(notes)),
+        classes=classes,
+        measured=rows,
+        published=_published_rows() if is_s3dis else [],
+    )
+
+
+def _read(path: Path) -> _Run:
+    file = path / "metrics.json" if path.is_dir() else path
+    require(
+        file.is_file(), f"{file}: no such file; a run gets it when training ends, or from `wscn eval --out`"
+    )
+    try:
+        metrics = json.loads(file.read_bytes())
+        missing = (Metrics.__required_keys__ - metrics.keys()) | (
+            Protocol.__required_keys__ - metrics["protocol"].keys()
+        )
+        square = np.array(metrics["confusion"], np.int64).shape == (len(metrics["iou"]),) * 2
+    except (ValueError, KeyError, AttributeError, TypeError) as error:
+        raise InputError(f"{file}: not the metrics of a wscn evaluation ({error})") from None
+    require(not missing, f"{file}: it lacks {', '.join(sorted(missing))}; evaluate the run again")
+    require(square, f"{file}: its confusion matrix does not match its classes")
+    return _Run(path, metrics, metrics["protocol"])
+
+
+def _recipe(run: _Run) -> dict[str, Any]:
+    return {"model": run.protocol["model"], **run.protocol["recipe"], "tta": run.protocol["tta"]}
+
+
+def _require_same_data(groups: list[list[_Run]]) -> list[_Run]:
+    """Each group is one recipe and seed. Returns the first one's folds."""
+    for folds in groups:
+        scored: dict[str, Path] = {}
+        for run in folds:
+            for scene in run.protocol["scenes"]:
+                require(
+                    scene not in scored,
+                    f"{scored.get(scene)} and {run.path} have one recipe and seed, and both score {scene}",
+                )
+                scored[scene] = run.path
+        data = [sorted(run.protocol["fingerprint"] for run in group) for group in (folds, groups[0])]
+        if data[0] != data[1]:
+            first, other = (
+                " + ".join(f"{run.path} ({run.metrics['count']:,} points)" for run in group)
+                for group in (groups[0], folds)
+            )
+            raise InputError(
+                f"these were scored on different data, so cannot be compared: {first}, and {other}"
+            )
+    return groups[0]
+
+
+def _name(run: _Run, everyone: list[_Run]) -> str:
+    """The model, and whichever settings tell this recipe from the others of that model."""
+    own, model = _recipe(run), run.protocol["model"]
+    rivals = [_recipe(other) for other in everyone if other.protocol["model"] == model]
+    telling = [
+        f"{key.removeprefix('model.')}={value}"
+        for key, value in own.items()
+        if any(other.get(key) != value for other in rivals)
+    ]
+    return f"{model} ({', '.join(telling)})" if telling else model
+
+
+def _row(name: str, seeds: list[list[_Run]]) -> Row:
+    scores = [Scores(np.sum([run.metrics["confusion"] for run in folds], axis=0)) for folds in seeds]
+    costs = [run.metrics["cost"] for folds in seeds for run in folds]
+    return Row(
+        name=name,
+        macc=_over_seeds(score.macc for score in scores),
+        miou=_over_seeds(score.miou for score in scores),
+        iou=[_over_seeds(values) for values in zip(*(score.iou for score in scores), strict=True)],
+        seeds=len(seeds),
+        parameters=costs[0]["parameters"],
+        training_minutes=_mean(cost["training_minutes"] for cost in costs),
+        seconds_per_crop=_mean(cost["training_seconds_per_crop"] for cost in costs),
+        seconds_per_scene=_mean(cost["inference_seconds_per_scene"] for cost in costs),
+    )
+
+
+def _over_seeds(fractions: Iterable[float | None]) -> Figure:
+    values = [100 * value for value in fractions if value is not None]
+    return Figure(_mean(values), statistics.stdev(values) if len(values) > 1 else None)
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    present = [value for value in values if value is not None]
+    return statistics.fmean(present) if present else None
+
+
+def _published_rows() -> list[Row]:
+    return [
+        Row(name, Figure(macc), Figure(miou), [Figure(value) for value in iou])
+        for name, (macc, miou, *iou) in published.AREA_5.items()
+    ]

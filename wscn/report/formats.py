@@ -1,0 +1,28 @@
+"""CSV and HTML in which users' text stays text."""
+
+import base64
+import csv
+import io
+from collections.abc import Iterable
+
+import jinja2
+
+from wscn.report.results import percent
+
+
+def to_csv(rows: Iterable[Iterable[object]]) -> str:
+    def guard(cell: object) -> object:
+        is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if is_formula else cell  # or a spreadsheet would run it
+
+    text = io.StringIO()
+    csv.writer(text).writerows(map(guard, row) for row in rows)
+    return text.getvalue()
+
+
+def render_html(page: str, **values: object) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("wscn.report"), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    templates.filters |= {"percent": percent, "base64": lambda image: base64.b64encode(image).decode()}
+    return templates.get_template(f"{page}.html").render(values)
