@@ -12,15 +12,7 @@ from benchmarks.scenes import CLASSES, Voxels
 from wscn.models.points.minkowski_engine import MinkowskiEngine
 from wscn.models.points.minkunet import VARIANTS
 from wscn.models.points.unet import Engine, UNet
-from wscn.sparse import (
-    BackendName,
-    Linear,
-    SparseConv3d,
-    StridedConv3d,
-    SubmanifoldConv3d,
-    Weighting,
-    voxelize,
-)
+from wscn.sparse import BackendName, Linear, SparseConv3d, StridedConv3d, SubmanifoldConv3d, Weighting, voxelize
 
 
 def reference_weights(variant: str) -> dict[str, Tensor]:
@@ -172,11 +164,7 @@ class _SpconvUnit(nn.Module):
         self.conv.weight = nn.Parameter(by_zyx.permute(4, 2, 1, 0, 3).contiguous())  # [out, x, y, z, in]
 
     def forward(self, x: Any, residual: Any = None) -> Any:
-        y = (
-            x.replace_feature(x.features @ self.conv.weight[0])
-            if isinstance(self.conv, Linear)
-            else self.conv(x)
-        )
+        y = x.replace_feature(x.features @ self.conv.weight[0]) if isinstance(self.conv, Linear) else self.conv(x)
         features = self.norm(y.features)
         if residual is not None:
             features += residual.features

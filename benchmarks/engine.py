@@ -59,21 +59,12 @@ def main() -> None:
         options.json.write_text(json.dumps(results | {"sizes": sizes}, indent=2) + "\n")
 
 
-def _measure(
-    engines: dict[str, Contender], data: Path | None, size: int, rounds: int, warm_up: bool
-) -> dict[str, Any]:
+def _measure(engines: dict[str, Contender], data: Path | None, size: int, rounds: int, warm_up: bool) -> dict[str, Any]:
     """Engines whose logits differ from ours are dropped from `engines`, and never timed."""
     voxels = voxel_batch(data, size)
     expected = engines[OURS].infer(voxels)
-    errors = {
-        name: relative_error(engine.infer(voxels), expected)
-        for name, engine in engines.items()
-        if name != OURS
-    }
-    print(
-        f"{size:,} voxels; logits differ by",
-        ", ".join(f"{error:.0e} ({name})" for name, error in errors.items()),
-    )
+    errors = {name: relative_error(engine.infer(voxels), expected) for name, engine in engines.items() if name != OURS}
+    print(f"{size:,} voxels; logits differ by", ", ".join(f"{error:.0e} ({name})" for name, error in errors.items()))
     if not errors.get(MINKOWSKI, 0) <= TOLERANCE:
         raise SystemExit("Our logits are not MinkowskiEngine's, so there is nothing worth timing.")
     for name in [name for name, error in errors.items() if not error <= TOLERANCE]:
@@ -84,9 +75,7 @@ def _measure(
     if not warm_up:  # grow the heap to this size, so that whoever runs first is not charged for it
         torch.ones(size, 5000)
     for mode, run in MODES.items():
-        seconds = interleaved(
-            {name: partial(run, engine, voxels) for name, engine in engines.items()}, rounds, warm_up
-        )
+        seconds = interleaved({name: partial(run, engine, voxels) for name, engine in engines.items()}, rounds, warm_up)
         result[mode] = seconds
         timings = (f"{name} {value:.3f} s ({value / seconds[OURS]:.1f}x)" for name, value in seconds.items())
         print(f"  {mode}:", ", ".join(timings), flush=True)

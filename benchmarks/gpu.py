@@ -41,14 +41,9 @@ def main() -> None:
         parser.exit(1, "The Triton back end failed a check.\n")
 
     sizes = [
-        compare_speed(voxel_batch(options.data, size, "cuda"), "34C", rounds=15)
-        for size in (None, 100_000, 500_000)
+        compare_speed(voxel_batch(options.data, size, "cuda"), "34C", rounds=15) for size in (None, 100_000, 500_000)
     ]
-    results = {
-        "hardware": torch.cuda.get_device_name(),
-        "data": str(options.data or "generated rooms"),
-        "sizes": sizes,
-    }
+    results = {"hardware": torch.cuda.get_device_name(), "data": str(options.data or "generated rooms"), "sizes": sizes}
     if options.json:
         options.json.write_text(json.dumps(results, indent=2) + "\n")
     print(f"Every check passed on {results['hardware']}.")
@@ -61,9 +56,7 @@ def check_layers(voxels: Voxels, precision: str) -> bool:
 
     def run(backend: BackendName, dtype: torch.dtype) -> list[Tensor]:
         torch.manual_seed(0)
-        layers = torch.nn.ModuleList(
-            [SubmanifoldConv3d(6, 72), StridedConv3d(72, 19), TransposedConv3d(19, 32)]
-        )
+        layers = torch.nn.ModuleList([SubmanifoldConv3d(6, 72), StridedConv3d(72, 19), TransposedConv3d(19, 32)])
         layers.to(voxels.features.device, dtype)
         features = voxels.features.to(dtype, copy=True).requires_grad_()
         x, _ = voxelize(voxels.coordinates[:, 1:], features, 2, voxels.coordinates[:, 0], backend=backend)
@@ -82,9 +75,7 @@ def check_training(voxels: Voxels, steps: int) -> bool:
     unet = UNet(6, CLASSES, 32, [64, 32], [1, 1]).to(device)
     optimizer, losses = torch.optim.Adam(unet.parameters(), 0.01), []
     for _ in range(steps):
-        x, rows = voxelize(
-            voxels.coordinates[:, 1:], voxels.features, 1, voxels.coordinates[:, 0], backend="triton"
-        )
+        x, rows = voxelize(voxels.coordinates[:, 1:], voxels.features, 1, voxels.coordinates[:, 0], backend="triton")
         with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
             loss = torch.nn.functional.cross_entropy(unet(x).features[rows].float(), voxels.labels)
         optimizer.zero_grad()
@@ -124,15 +115,11 @@ def compare_speed(voxels: Voxels, variant: str, rounds: int) -> dict[str, Any]:
                     print(f"{name} {precision} is off by {error:.0e}, and is left out")
         result[mode] = seconds = interleaved(runs, rounds)
         best = [
-            min((value for key, value in seconds.items() if key.startswith(name)), default=None)
-            for name in builders
+            min((value for key, value in seconds.items() if key.startswith(name)), default=None) for name in builders
         ]
         result[f"{mode}_speedup"] = best[1] / best[0] if best[0] and best[1:] and best[1] else None
         timings = ", ".join(f"{name} {1e3 * value:.1f} ms" for name, value in seconds.items())
-        print(
-            f"{result['voxels']:,} voxels, {mode}: {timings}; speed-up {result[f'{mode}_speedup']}",
-            flush=True,
-        )
+        print(f"{result['voxels']:,} voxels, {mode}: {timings}; speed-up {result[f'{mode}_speedup']}", flush=True)
     return result
 
 

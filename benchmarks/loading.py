@@ -27,10 +27,7 @@ def main() -> None:
 
 
 def _time_parsing(room: Path) -> None:
-    files, options = (
-        annotation_files(room),
-        (csv.ReadOptions(column_names=list("xyzrgb")), csv.ParseOptions(" ")),
-    )
+    files, options = (annotation_files(room), (csv.ReadOptions(column_names=list("xyzrgb")), csv.ParseOptions(" ")))
     readers = {
         "wscn, to a labelled cloud": lambda: read_raw_room(room),
         "pyarrow, to tables": lambda: [csv.read_csv(file, *options) for file in files],
@@ -43,9 +40,7 @@ def _time_parsing(room: Path) -> None:
 
 def _time_loading(root: Path) -> None:
     config = parse_config(
-        find_config("wscn_s3dis"),
-        None,
-        [f"--data={root}", f"--dataset.cache={root / 'cache'}", "--device=cpu"],
+        find_config("wscn_s3dis"), None, [f"--data={root}", f"--dataset.cache={root / 'cache'}", "--device=cpu"]
     )
     dataset = config.build_dataset()
     split = config.split(dataset)
@@ -60,7 +55,7 @@ def _time_loading(root: Path) -> None:
         timings.append((loaded - started, time.perf_counter() - loaded, len(batch)))
     loading, step, points = map(statistics.fmean, zip(*timings[3:], strict=True))
     print(
-        f"A batch of {points:,.0f} points loads in {1e3 * loading:.1f} ms: {loading / step:.1%} of its {1e3 * step:.0f} ms step"
+        f"Loading {points:,.0f} points takes {1e3 * loading:.1f} ms, {loading / step:.1%} of a {1e3 * step:.0f} ms step"
     )
 
 

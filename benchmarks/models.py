@@ -6,14 +6,11 @@ import itertools
 from functools import partial
 from pathlib import Path
 
-import torch
-
 from benchmarks.scenes import rooms
 from benchmarks.timing import interleaved
 from wscn.cli.settings import find_config, parse_config
 from wscn.datasets import S3DIS, Split
 from wscn.engine.device import keep_freed_memory
-from wscn.engine.predictor import Segmenter
 from wscn.engine.trainer import Trainer
 from wscn.errors import InputError
 from wscn.samples import PointCloud
@@ -28,9 +25,7 @@ MODELS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--data", type=Path, required=True, help="an S3DIS folder; its first six test rooms are used"
-    )
+    parser.add_argument("--data", type=Path, required=True, help="an S3DIS folder; its first six test rooms are used")
     data = parser.parse_args().data
     keep_freed_memory()
     clouds = list(itertools.islice(rooms(data, test_only=True), 6))
@@ -54,13 +49,11 @@ def main() -> None:
                 ).items():
                     totals[name] += seconds / len(clouds)
         for name, seconds in totals.items():
-            print(
-                f"{mode}, {name}: {1e3 * seconds:.1f} ms a room ({seconds / totals['WSCN']:.3f}x)", flush=True
-            )
+            print(f"{mode}, {name}: {1e3 * seconds:.1f} ms a room ({seconds / totals['WSCN']:.3f}x)", flush=True)
 
 
 def _infer(trainer: Trainer, cloud: PointCloud) -> None:
-    Segmenter(trainer.model, trainer.classes, torch.device("cpu")).logits(cloud)
+    trainer.segmenter.logits(cloud)
 
 
 def _train(trainer: Trainer, cloud: PointCloud) -> None:

@@ -29,9 +29,7 @@ def rooms(data: Path | None, test_only: bool = False) -> Iterator[PointCloud]:
             names, objects = zip(*generate_room(seed), strict=True)
             classes = np.unique(names, return_inverse=True)[1]
             rows = np.concatenate(objects)
-            yield PointCloud.from_world(
-                rows[:, :3], rows[:, 3:], np.repeat(classes, [len(part) for part in objects])
-            )
+            yield PointCloud.from_world(rows[:, :3], rows[:, 3:], np.repeat(classes, [len(part) for part in objects]))
     else:
         from wscn.datasets import S3DIS  # not at the top: the GPU check runs with torch and NumPy alone
 

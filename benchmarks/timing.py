@@ -7,9 +7,7 @@ from collections.abc import Callable, Mapping
 import torch
 
 
-def interleaved(
-    contenders: Mapping[str, Callable[[], object]], rounds: int, warm_up: bool = True
-) -> dict[str, float]:
+def interleaved(contenders: Mapping[str, Callable[[], object]], rounds: int, warm_up: bool = True) -> dict[str, float]:
     """Median seconds of each. Every round runs all of them, starting from a different one."""
     names = list(contenders)
     seconds: dict[str, list[float]] = {name: [] for name in names}

@@ -50,12 +50,7 @@ def tiny(rooms):
     """Arguments of `wscn train` for a six-step run of a small WSCN."""
     return [
         *("train", "--cfg=wscn_s3dis", f"--data={rooms}", "--device=cpu"),
-        *(
-            "--model.stem=16",
-            "--model.widths=[16,24,16,16]",
-            "--model.voxel_size=0.15",
-            "--model.dpa_stages=[1]",
-        ),
+        *("--model.stem=16", "--model.widths=[16,24,16,16]", "--model.voxel_size=0.15", "--model.dpa_stages=[1]"),
         *("--train.epochs=3", "--train.repeats=1", "--train.batch_size=2", "--train.learning_rate=0.02"),
     ]
 

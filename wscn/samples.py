@@ -99,9 +99,7 @@ class PointCloud:
 
 def _as_bytes(rgb: np.ndarray) -> np.ndarray:
     low, high = rgb.min(initial=0), rgb.max(initial=0)
-    require(
-        0 <= low <= high <= 255, f"colours must run from 0 to 255 or 0 to 1, but run from {low:g} to {high:g}"
-    )
+    require(0 <= low <= high <= 255, f"colours must run from 0 to 255 or 0 to 1, but run from {low:g} to {high:g}")
     if rgb.dtype.kind == "f" and high <= 1:
         rgb = np.rint(rgb * 255)
     return np.stack([channel.astype(np.uint8) for channel in rgb.T], axis=1)

@@ -32,9 +32,7 @@ class _Room:
         walls = self.random.permutation(4)
         self._place("door", self._door(), _WOOD, walls[0])
         self._place("window", self._window(), (150, 180, 205), walls[1])
-        self._place(
-            "board", [(0, uniform(1.2, 1.9), 0, 0.04, 0.9, uniform(1.9, 2.1))], (238, 238, 236), walls[2]
-        )
+        self._place("board", [(0, uniform(1.2, 1.9), 0, 0.04, 0.9, uniform(1.9, 2.1))], (238, 238, 236), walls[2])
         self._place("sofa", self._sofa(), _FABRIC, walls[3])
         self._place("column", [(0, uniform(0.35, 0.55), 0, uniform(0.25, 0.4), 0, height)], _PALE, "any")
         for _ in range(self.random.integers(1, 3)):
@@ -44,15 +42,9 @@ class _Room:
         for _ in range(self.random.integers(2, 5)):
             self._place("chair", self._chair(), _FABRIC)
         for _ in range(self.random.integers(1, 4)):
-            self._place(
-                "clutter", [(0, uniform(0.2, 0.45), 0, uniform(0.2, 0.45), 0, uniform(0.2, 0.6))], None
-            )
+            self._place("clutter", [(0, uniform(0.2, 0.45), 0, uniform(0.2, 0.45), 0, uniform(0.2, 0.6))], None)
         across = uniform(0.2, 0.8) * depth
-        self._add(
-            "beam",
-            [(0, width, across, across + uniform(0.25, 0.4), height - uniform(0.25, 0.4), height)],
-            _PALE,
-        )
+        self._add("beam", [(0, width, across, across + uniform(0.25, 0.4), height - uniform(0.25, 0.4), height)], _PALE)
 
         self._add("floor", [(0, width, 0, depth, 0, 0)], (135, 125, 112))
         self._add("ceiling", [(0, width, 0, depth, height, height)], _PALE)
@@ -117,14 +109,9 @@ class _Room:
                 )
             turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
             footprint = outline @ turn + start
-            low, high = (
-                np.append(footprint.min(0), rows[:, 2].min()),
-                np.append(footprint.max(0), rows[:, 2].max()),
-            )
+            low, high = (np.append(footprint.min(0), rows[:, 2].min()), np.append(footprint.max(0), rows[:, 2].max()))
             inside = (low[:2] > -1e-6).all() and (high[:2] < room + 1e-6).all()
-            if inside and not any(
-                ((low < other[1] + 0.05) & (high > other[0] - 0.05)).all() for other in self.taken
-            ):
+            if inside and not any(((low < other[1] + 0.05) & (high > other[0] - 0.05)).all() for other in self.taken):
                 rows[:, :2] = rows[:, :2] @ turn + start
                 self.taken.append(np.array([low, high]))
                 self.objects.append((name, rows))

@@ -4,11 +4,20 @@ PROGRAM = """
 import sys
 for absent in "numba pyarrow rich yaml jsonargparse matplotlib plyfile PIL jinja2 platformdirs filelock".split():
     sys.modules[absent] = None
+
+# The interpreter holds bf16 as its raw bits, and its `dot` multiplies those as integers. Widen them first.
+import triton.language as tl
+from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+def widen(x):
+    return TensorHandle((x.data.astype("uint32") << 16).view("float32"), tl.float32) if x.dtype == tl.bfloat16 else x
+dot = InterpreterBuilder.create_dot
+InterpreterBuilder.create_dot = lambda self, a, b, *rest: dot(self, widen(a), widen(b), *rest)
+
 from benchmarks import gpu
-from benchmarks.scenes import Voxels, voxel_batch
+from benchmarks.scenes import voxel_batch
 voxels = voxel_batch(None, 600)
 print([gpu.check_layers(voxels, precision) for precision in ("fp32", "tf32", "fp16", "bf16")])
-print([gpu.check_training(Voxels(*(field[:60] for field in voxels)), steps=5)])
+print([gpu.check_training(voxel_batch(None, 60), steps=5)])
 """
 
 

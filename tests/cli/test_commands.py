@@ -18,7 +18,7 @@ def test_demo(tmp_path, monkeypatch, capsys):
 
 
 def test_help_does_not_wait_for_torch(python):
-    program = "import sys, atexit; from wscn.cli import main; atexit.register(lambda: print('torch' in sys.modules)); main()"
+    program = "import sys, atexit, wscn.cli; atexit.register(lambda: print('torch' in sys.modules)); wscn.cli.main()"
     assert python("-c", program, "--help").endswith("False\n")
     assert python("-c", program, "eval", "--help").endswith("False\n")
 
@@ -38,6 +38,7 @@ def test_the_scripts(python):
         ("--minutes=soon", "minutes"),
         ("--model.weighting=heavy", "heavy"),
         ("--model.widths=[8,8,8]", "model.widths"),
+        ("--model.backend=triton", "triton"),
         ("--device=cuda:99", "cuda:99"),
         ("--holdout=3", "cannot hold out 3 of 3"),
         ("--resume", "last.pt: no such file"),
@@ -50,8 +51,8 @@ def test_bad_settings_leave_no_output(tiny, tmp_path, refusal, option, message):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_configs_as_people_save_them(tmp_path, encoding):
-    text = "# Müller's\r\nmodel: WSCN\r\ndataset: S3DIS\r\nloss:\r\ntrain:\r\n  learning_rate: 1e-3\r\naugment:\r\n  flip: No\r\n"
-    (tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
+    text = "# Müller's\nmodel: WSCN\ndataset: S3DIS\nloss:\ntrain:\n  learning_rate: 1e-3\naugment:\n  flip: No\n"
+    (tmp_path / "mine.yaml").write_text(text, encoding, newline="\r\n")
     config = parse_config(tmp_path / "mine.yaml", None, ["--model.voxel_size", "0.02"])
     assert (config.train.learning_rate, config.augment.flip, config.model["init_args"]["voxel_size"]) == (
         0.001,
@@ -86,10 +87,7 @@ def test_a_runs_config_reproduces_it(run):
 def test_the_papers_recipe():
     config = parse_config(find_config("wscn_paper_s3dis"), None, [])
     model, train = config.model["init_args"], config.train
-    assert (model["weighting"], [model["stem"], *model["widths"]]) == (
-        "ratio",
-        [256, 128, 64, 32, 64, 128, 256],
-    )
+    assert (model["weighting"], [model["stem"], *model["widths"]]) == ("ratio", [256, 128, 64, 32, 64, 128, 256])
     assert (train.optimizer, train.learning_rate, train.batch_size, train.epochs, train.repeats) == (
         "sgd",
         0.1,

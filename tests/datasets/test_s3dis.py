@@ -55,18 +55,9 @@ def test_damaged_bytes_are_repaired_once_and_the_source_kept(tmp_path, caplog, d
 @pytest.mark.parametrize("edition", ["", "Stanford3dDataset_v1.2", "Stanford3dDataset_v1.2_Aligned_Version"])
 def test_the_archives_quirks(tmp_path, edition):
     strays = {".DS_Store": b"\0\1", "._wall_3.txt": b"\0\5", "Icon\r": b""}
-    objects = {
-        "wall_3.txt": WALL,
-        "wall_3 (1).txt": WALL,
-        "stairs_1.txt": b"0 0 0 1 2 3\n",
-        "beam_1.txt": b"",
-    }
+    objects = {"wall_3.txt": WALL, "wall_3 (1).txt": WALL, "stairs_1.txt": b"0 0 0 1 2 3\n", "beam_1.txt": b""}
     room = write_room(tmp_path / edition, objects | strays).parent
-    for stray in (
-        room / "office_1.txt",
-        room.parent / ".DS_Store",
-        room.parent / "Area_5_alignmentAngle.txt",
-    ):
+    for stray in (room / "office_1.txt", room.parent / ".DS_Store", room.parent / "Area_5_alignmentAngle.txt"):
         stray.write_text("## not points")
     assert read(tmp_path) == ([[0, 0, 0, 1, 2, 3], *WALL_ROWS], ["clutter", "wall", "wall"])
 
@@ -190,9 +181,7 @@ def test_split_by_area(areas):
 
 
 def test_split_by_lists_as_people_type_them(areas):
-    (areas / "train.txt").write_bytes(
-        b"\xef\xbb\xbf# mine\r\n Area_5\\office_1\\ \r\n\r\nArea_1_office_1\r\n"
-    )
+    (areas / "train.txt").write_bytes(b"\xef\xbb\xbf# mine\r\n Area_5\\office_1\\ \r\n\r\nArea_1_office_1\r\n")
     (areas / "test.txt").write_text("./Area_1/WC_1/")
     split = S3DIS().split(areas)
     assert names(split) == (["Area_1/office_1", "Area_5/office_1"], ["Area_1/WC_1"])
@@ -202,11 +191,7 @@ def test_split_by_lists_as_people_type_them(areas):
 
 @pytest.mark.parametrize(
     ("train", "message"),
-    [
-        ("Area_1/WC_1", "both list Area_1/WC_1"),
-        ("\nArea_1/hall", "line 2: there is no room"),
-        (None, "needs both"),
-    ],
+    [("Area_1/WC_1", "both list Area_1/WC_1"), ("\nArea_1/hall", "line 2: there is no room"), (None, "needs both")],
 )
 def test_bad_lists(areas, train, message):
     (areas / "test.txt").write_text("Area_1/WC_1")

@@ -14,12 +14,7 @@ def fake(run, tmp_path):
     def write(name, confusion, fold=5, seed=0, classes=("a", "b"), dataset="mine", **recipe):
         metrics = json.loads((run / "metrics.json").read_text())
         metrics |= {"confusion": confusion, "iou": dict.fromkeys(classes), "count": sum(map(sum, confusion))}
-        metrics["protocol"] |= {
-            "scenes": [f"area {fold}"],
-            "fingerprint": str(fold),
-            "seed": seed,
-            "dataset": dataset,
-        }
+        metrics["protocol"] |= {"scenes": [f"area {fold}"], "fingerprint": str(fold), "seed": seed, "dataset": dataset}
         metrics["protocol"]["recipe"] |= recipe
         (tmp_path / f"{name}.json").write_text(json.dumps(metrics))
         return str(tmp_path / f"{name}.json")
@@ -49,9 +44,7 @@ def test_seeds_give_a_mean_and_a_spread(fake, tmp_path):
 
 
 def test_six_folds_are_pooled_before_iou(fake, tmp_path):
-    folds = [
-        fake(area, [[90, 0], [0, 0]] if area == 1 else [[1, 1], [0, 2]], fold=area) for area in range(1, 7)
-    ]
+    folds = [fake(area, [[90, 0], [0, 0]] if area == 1 else [[1, 1], [0, 2]], fold=area) for area in range(1, 7)]
     (row,) = compare(tmp_path, *folds)
     assert float(row["miou"]) == pytest.approx(50 * (95 / 100 + 10 / 15))
     assert "6 folds" in row["source"]
@@ -68,16 +61,9 @@ def test_unlike_runs_are_refused(fake, tmp_path, refusal):
 
 
 def test_published_figures_stand_apart(fake, tmp_path):
-    measured, *printed = compare(
-        tmp_path, fake("a", [[1] * 13] * 13, classes=S3DIS.classes.names, dataset="S3DIS")
-    )
+    measured, *printed = compare(tmp_path, fake("a", [[1] * 13] * 13, classes=S3DIS.classes.names, dataset="S3DIS"))
     assert measured["source"].startswith("measured")
-    assert [row["miou"] for row in printed if "not measured here" in row["source"]] == [
-        "41.1",
-        "57.3",
-        "65.4",
-        "65.6",
-    ]
+    assert [row["miou"] for row in printed if "not measured here" in row["source"]] == ["41.1", "57.3", "65.4", "65.6"]
     assert "41.1" not in (tmp_path / "comparison.md").read_text().split("not measured here")[0]
 
 

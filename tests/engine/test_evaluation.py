@@ -23,13 +23,9 @@ def test_scores_are_those_of_the_saved_predictions(run, rooms, tmp_path):
         [plyfile.PlyData.read(file)["vertex"].data for file in sorted(tmp_path.glob("predictions/*.ply"))]
     )
     source = [
-        np.loadtxt(file)
-        for scene in metrics["protocol"]["scenes"]
-        for file in sorted((rooms / scene).rglob("*.txt"))
+        np.loadtxt(file) for scene in metrics["protocol"]["scenes"] for file in sorted((rooms / scene).rglob("*.txt"))
     ]
-    assert np.allclose(
-        vertices[["x", "y", "z", "red", "green", "blue"]].tolist(), np.concatenate(source), atol=1e-5
-    )
+    assert np.allclose(vertices[["x", "y", "z", "red", "green", "blue"]].tolist(), np.concatenate(source), atol=1e-5)
     assert metrics["count"] == len(vertices)
     assert list(metrics["iou"].values()) == pytest.approx(
         jaccard_score(vertices["truth"], vertices["label"], average=None)
@@ -52,8 +48,7 @@ def test_the_model_comes_from_the_checkpoint(run, tmp_path, refusal):
     main(["eval", f"--checkpoint={tmp_path}"])
     main(["eval", f"--checkpoint={tmp_path}", "--model.backend=torch"])
     first, second, own = (
-        json.loads((folder / "metrics.json").read_text())
-        for folder in (tmp_path / "eval", tmp_path / "eval-2", run)
+        json.loads((folder / "metrics.json").read_text()) for folder in (tmp_path / "eval", tmp_path / "eval-2", run)
     )
     assert first["miou"] == own["miou"] == pytest.approx(second["miou"], abs=1e-3)
     assert "--model.voxel_size" in refusal("eval", f"--checkpoint={run}", "--model.voxel_size=0.5")

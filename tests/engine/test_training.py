@@ -33,24 +33,14 @@ def uninterrupted(tiny, tmp_path_factory):
 
 
 def test_what_a_run_folder_holds(run):
-    files = {
-        "last.pt",
-        "config.yaml",
-        "train.log",
-        "curves.png",
-        "metrics.json",
-        "metrics.csv",
-        "report.html",
-    }
+    files = {"last.pt", "config.yaml", "train.log", "curves.png", "metrics.json", "metrics.csv", "report.html"}
     assert files <= {path.name for path in run.iterdir()}
     assert yaml.safe_load((run / "config.yaml").read_text())["model"]["init_args"]["weighting"] == "robust"
     metrics, history = json.loads((run / "metrics.json").read_text()), Checkpoint.load(run).history
     assert [epoch["step"] for epoch in history] == [60, 120, 180]
     assert (metrics["protocol"]["step"], metrics["miou"]) == (180, history[-1]["validation"]["miou"])
     logged = EventAccumulator(str(run / "tensorboard")).Reload().Scalars("miou/validation")
-    assert [event.value for event in logged] == pytest.approx(
-        [epoch["validation"]["miou"] for epoch in history]
-    )
+    assert [event.value for event in logged] == pytest.approx([epoch["validation"]["miou"] for epoch in history])
 
 
 @pytest.mark.parametrize("name", shipped_configs())
@@ -98,10 +88,7 @@ os.fsync = die_in_the_third_save
 main(sys.argv[1:])
 """
     assert (
-        subprocess.run(
-            [sys.executable, "-c", program, *tiny, f"--out={tmp_path}"], capture_output=True
-        ).returncode
-        == 9
+        subprocess.run([sys.executable, "-c", program, *tiny, f"--out={tmp_path}"], capture_output=True).returncode == 9
     )
     assert Checkpoint.load(tmp_path).training_state["step"] == 2
     main(["train", f"--out={tmp_path}", "--resume"])
@@ -155,15 +142,7 @@ def test_batches_with_no_labels_change_nothing(tiny, tmp_path, monkeypatch, caps
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_mixed_precision_lowers_the_loss(tiny, tmp_path, precision):
-    main(
-        [
-            *tiny,
-            f"--out={tmp_path}",
-            f"--train.precision={precision}",
-            "--model.backend=torch",
-            "--train.repeats=4",
-        ]
-    )
+    main([*tiny, f"--out={tmp_path}", f"--train.precision={precision}", "--model.backend=torch", "--train.repeats=4"])
     first, *_, last = (epoch["train"]["loss"] for epoch in Checkpoint.load(tmp_path).history)
     assert last < 0.9 * first
 
@@ -178,15 +157,13 @@ def test_minutes_end_a_long_schedule_with_the_rate_decayed(tiny, tmp_path):
 
 def test_learning_rates():
     def rate(accuracies=(), minutes=None, step=0, seconds=0.0, **settings):
-        training = Training(
-            epochs=10, repeats=10, batch_size=1, learning_rate=1.0, **{"warmup": 0} | settings
-        )
+        training = Training(epochs=10, repeats=10, batch_size=1, learning_rate=1.0, **{"warmup": 0} | settings)
         return Schedule(training, 10, minutes, step, seconds).learning_rate(accuracies)
 
     assert [rate(step=step) for step in (0, 500, 1000)] == pytest.approx([1, 0.5, 0])
     assert rate(step=3, minutes=2, seconds=60) == pytest.approx(0.5)
     assert rate(step=49, warmup=0.1, schedule="plateau") == pytest.approx(0.5)
     assert rate(minutes=1, seconds=39, schedule="step", decay=0.5, decay_steps=300) == 0.25
-    assert [
-        rate([0.1, 0.5] + [0.4] * stalled, schedule="plateau") for stalled in (9, 10, 20)
-    ] == pytest.approx([1, 0.1, 0.01])
+    assert [rate([0.1, 0.5] + [0.4] * stalled, schedule="plateau") for stalled in (9, 10, 20)] == pytest.approx(
+        [1, 0.1, 0.01]
+    )

@@ -26,11 +26,7 @@ def test_round_trip_at_map_coordinates(tmp_path):
 
 def test_a_file_saved_by_another_tool(tmp_path):
     colours = "".join(f"property float diffuse_{name}\n" for name in ("red", "green", "blue"))
-    text = (
-        HEADER.format(2)
-        + colours
-        + "property float scalar_label\nend_header\n0 0 1 1 0.2 0 2\nnan 0 0 0 0 0 0\n"
-    )
+    text = HEADER.format(2) + colours + "property float scalar_label\nend_header\n0 0 1 1 0.2 0 2\nnan 0 0 0 0 0 0\n"
     (tmp_path / "a.ply").write_bytes(text.replace("\n", "\r\n").encode())
     scan = read_ply(tmp_path / "a.ply")
     assert (scan.cloud.rgb.tolist(), scan.prediction.tolist()) == ([[255, 51, 0]], [2])

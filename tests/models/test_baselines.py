@@ -36,9 +36,7 @@ def blocks():
 def test_nearest_points_equal_a_kd_tree(blocks, nearest, count):
     for xyz, found in zip(blocks, nearest(blocks[:, :40] + 0.01, blocks, count), strict=True):
         queries = xyz[:40] + 0.01
-        assert np.allclose(
-            (xyz[found] - queries[:, None]).norm(dim=2), KDTree(xyz).query(queries, count)[0], atol=1e-6
-        )
+        assert np.allclose((xyz[found] - queries[:, None]).norm(dim=2), KDTree(xyz).query(queries, count)[0], atol=1e-6)
 
 
 @pytest.mark.parametrize("farthest", [sampling.farthest_points, sampling.farthest_points_torch])

@@ -22,10 +22,7 @@ def test_equals_dense_attention(backend, neighbourhood, reach):
 
     apart = (x.grid.coordinates[:, None] - x.grid.coordinates).abs()
     steps = apart[..., 1:]
-    in_cube, in_cross = (
-        ((steps == 0) | (steps == reach)).all(2),
-        ((steps > 0).sum(2) <= 1) & (steps.amax(2) <= reach),
-    )
+    in_cube, in_cross = (((steps == 0) | (steps == reach)).all(2), ((steps > 0).sum(2) <= 1) & (steps.amax(2) <= reach))
     near = (apart[..., 0] == 0) & (in_cube if neighbourhood == "cube" else in_cross)
     queries = positions * layer.scales / (0.1 * reach)
     distance = ((queries[:, None] - queries).square().sum(2) + 1e-30).sqrt()
@@ -52,9 +49,7 @@ def test_no_tensor_grows_as_neighbours_times_channels():
         def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
             result = operation(*arguments, **keywords or {})
             sizes.extend(
-                part.numel()
-                for part in (result if isinstance(result, tuple) else [result])
-                if torch.is_tensor(part)
+                part.numel() for part in (result if isinstance(result, tuple) else [result]) if torch.is_tensor(part)
             )
             return result
 

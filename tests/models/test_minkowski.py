@@ -37,9 +37,7 @@ def native_minkunet(ME, widths, blocks):
         ["conv1p1s2", "conv2p2s2", "conv3p4s2", "conv4p8s2"],
         ["convtr4p16s2", "convtr5p8s2", "convtr6p4s2", "convtr7p2s2"],
     )
-    net = nn.ModuleDict(
-        {"conv0p1s1": ME.MinkowskiConvolution(6, 32, 5, dimension=3), "bn0": ME.MinkowskiBatchNorm(32)}
-    )
+    net = nn.ModuleDict({"conv0p1s1": ME.MinkowskiConvolution(6, 32, 5, dimension=3), "bn0": ME.MinkowskiBatchNorm(32)})
     inputs = [32, *widths]
     for i in range(4):
         net[downs[i]] = ME.MinkowskiConvolution(inputs[i], inputs[i], 2, 2, dimension=3)
@@ -79,9 +77,7 @@ def test_logits_and_gradients_from_imported_weights(ME, cloud, monkeypatch, back
             tensor.uniform_(*(0.5, 1.0) if name.endswith(("weight", "var")) else (-0.1, 0.1))
     unet = load_minkunet(net.state_dict()).unet.to(dtype).train(training)
     net.to(dtype).train(training)
-    x, _ = voxelize(
-        cloud.xyz - 2, torch.randn(len(cloud), 6, dtype=dtype), 0.07, weighting="none", backend=backend
-    )
+    x, _ = voxelize(cloud.xyz - 2, torch.randn(len(cloud), 6, dtype=dtype), 0.07, weighting="none", backend=backend)
     labels = torch.randint(13, (len(x.grid),))
 
     # Among millions of ReLU inputs a few lie within rounding of 0, where the gradient jumps. So the oracle
@@ -94,10 +90,7 @@ def test_logits_and_gradients_from_imported_weights(ME, cloud, monkeypatch, back
     def relu(_, y):
         ours = gates.pop(0)
         cells = y.C.long() // torch.tensor([1, *y.tensor_stride])
-        gate = (
-            ours.features[torch.searchsorted(ours.grid.keys, ours.grid.space.pack(cells[:, 0], cells[:, 1:]))]
-            > 0
-        )
+        gate = ours.features[torch.searchsorted(ours.grid.keys, ours.grid.space.pack(cells[:, 0], cells[:, 1:]))] > 0
         assert (y.F[gate != (y.F > 0)].abs() < 1e-4).all()
         return ME.SparseTensor(
             y.F * gate, coordinate_map_key=y.coordinate_map_key, coordinate_manager=y.coordinate_manager
@@ -111,8 +104,7 @@ def test_logits_and_gradients_from_imported_weights(ME, cloud, monkeypatch, back
     for logits in (actual, forward(x.features, x.grid.coordinates)):
         nn.functional.cross_entropy(logits, labels).backward()
     worst = max(
-        error(weight.grad, net.get_parameter(minkowski_name(name)).grad)
-        for name, weight in unet.named_parameters()
+        error(weight.grad, net.get_parameter(minkowski_name(name)).grad) for name, weight in unet.named_parameters()
     )
     print(f"worst gradient: {worst:.1e}")
     assert worst < 1e-4
@@ -131,18 +123,10 @@ def test_the_native_back_end_shares_our_checkpoints(ME, cloud, training):
 @pytest.fixture
 def saved(tmp_path):
     """A model, and a file that holds its weights as a MinkowskiEngine training script would save them."""
-    model = MinkUNet(
-        13, voxel_size=0.1, in_channels=3, stem_kernel=3, widths=[8] * 7 + [16], blocks=[1, 2] * 4
-    ).eval()
-    state = {
-        f"module.{minkowski_name(name)}": value.squeeze(0) for name, value in model.unet.state_dict().items()
-    }
+    model = MinkUNet(13, voxel_size=0.1, in_channels=3, stem_kernel=3, widths=[8] * 7 + [16], blocks=[1, 2] * 4).eval()
+    state = {f"module.{minkowski_name(name)}": value.squeeze(0) for name, value in model.unet.state_dict().items()}
     torch.save({"epoch": 3, "state_dict": state}, tmp_path / "weights.pth")
-    return (
-        model,
-        state,
-        ["import", f"{tmp_path}/weights.pth", f"--out={tmp_path}/imported.pt", "--voxel-size=0.1"],
-    )
+    return (model, state, ["import", f"{tmp_path}/weights.pth", f"--out={tmp_path}/imported.pt", "--voxel-size=0.1"])
 
 
 def test_imported_checkpoint_predicts_and_is_scored_by_class_name(saved, tmp_path, cloud, rooms):
@@ -166,3 +150,14 @@ def test_import_refuses_what_does_not_fit(saved, refusal):
         load_minkunet(state | {"module.bn2.bn.bias": torch.zeros(3)})
     with pytest.raises(InputError, match="not the state dict"):
         load_minkunet({"fc.weight": torch.zeros(1)})
+
+
+def test_a_res16unet_must_state_its_offset_order(saved, tmp_path, refusal):
+    model, state, command = saved
+    stored = [13, 12, 14, 10, 16, 9, 15, 11, 17, 4, 22, 3, 21, 5, 23, 1, 19, 7, 25, 0, 18, 6, 24, 2, 20, 8, 26]
+    state = {key: value[stored] if "block" in key and len(value.shape) == 3 else value for key, value in state.items()}
+    torch.save({"arch": "Res16UNet34C", "state_dict": state}, tmp_path / "weights.pth")
+    command += ["--classes", *S3DIS.classes.names]
+    assert "--offset-order" in refusal(*command)
+    main([*command, "--offset-order=hybrid"])
+    torch.testing.assert_close(wscn.load(tmp_path / "imported.pt", "cpu").model.state_dict(), model.state_dict())

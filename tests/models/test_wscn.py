@@ -33,9 +33,7 @@ def test_repeating_every_point_changes_no_label(segmenter, cloud, labels):
 def test_a_room_does_not_depend_on_its_batch(segmenter, cloud):
     dense = replace(cloud, xyz=cloud.xyz / 3)
     together = segmenter.logits(PointCloud.concatenate([dense, cloud, dense]))
-    torch.testing.assert_close(
-        together[len(cloud) : 2 * len(cloud)], segmenter.logits(cloud), atol=1e-5, rtol=0
-    )
+    torch.testing.assert_close(together[len(cloud) : 2 * len(cloud)], segmenter.logits(cloud), atol=1e-5, rtol=0)
 
 
 def test_an_overfull_cell_changes_few_labels(segmenter, cloud, labels):

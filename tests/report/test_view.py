@@ -20,10 +20,7 @@ def scan(tmp_path, monkeypatch):
     """A blue floor, truly green but labelled blue, under a red ceiling; and one outlier."""
     monkeypatch.chdir(tmp_path)
     floor = np.random.default_rng(0).uniform(0, [9, 9, 0], (20_000, 3))
-    xyz, upper = (
-        np.vstack([floor, floor + np.array([0, 0, 2]), [[5e3, 0, 0]]]),
-        np.arange(40_001) // 20_000 == 1,
-    )
+    xyz, upper = (np.vstack([floor, floor + np.array([0, 0, 2]), [[5e3, 0, 0]]]), np.arange(40_001) // 20_000 == 1)
     colours = 255 * np.eye(3, dtype=int)
     cloud = PointCloud.from_world(xyz, colours[np.where(upper, RED, BLUE)], np.where(upper, RED, GREEN))
     classes = LabelSet(("ceiling", "grass", "floor"), tuple(map(tuple, colours.tolist())))
@@ -62,9 +59,7 @@ def test_with_no_display_a_picture_is_written(scan, monkeypatch, capsys, tmp_pat
 
 
 def test_a_missing_system_library_is_named(scan, monkeypatch, capsys, tmp_path):
-    (tmp_path / "open3d.py").write_text(
-        "raise ImportError('libusb-1.0.so.0: cannot open shared object file')"
-    )
+    (tmp_path / "open3d.py").write_text("raise ImportError('libusb-1.0.so.0: cannot open shared object file')")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "open3d", raising=False)
     main(["view", scan])
@@ -100,15 +95,7 @@ def test_the_windows_keys(scan, display):
     viewer = subprocess.Popen([sys.executable, "-m", "wscn", "view", scan], env=environment)
     try:
         wait_for(BLUE)
-        for key, colour in [
-            ("t", GREEN),
-            ("e", RED),
-            ("c", BLUE),
-            ("x", RED),
-            ("x", BLUE),
-            ("t", GREEN),
-            ("p", BLUE),
-        ]:
+        for key, colour in [("t", GREEN), ("e", RED), ("c", BLUE), ("x", RED), ("x", BLUE), ("t", GREEN), ("p", BLUE)]:
             subprocess.run(["xdotool", "mousemove", "700", "500", "key", key], env=environment, check=True)
             wait_for(colour)
         subprocess.run(["xdotool", "key", "q"], env=environment, check=True)

@@ -47,9 +47,7 @@ def dense_kernel(layer):
 
 def assert_same_function(actual, expected, inputs):
     slope = torch.randn(actual.shape)
-    pairs = zip(
-        *([y, *torch.autograd.grad(y, inputs, slope.to(y.dtype))] for y in (actual, expected)), strict=True
-    )
+    pairs = zip(*([y, *torch.autograd.grad(y, inputs, slope.to(y.dtype))] for y in (actual, expected)), strict=True)
     for ours, theirs in pairs:
         torch.testing.assert_close(
             ours.double(), theirs.double(), rtol=0, atol=2e-5 * max(theirs.abs().max().item(), 1)
@@ -63,9 +61,7 @@ def test_submanifold(backend, seed, points, inputs, outputs, size, weighting):
         SubmanifoldConv3d(inputs, outputs, size, bias=True),
     )
     torch.nn.init.normal_(layer.bias)
-    expected = sample(
-        F.conv3d(densify(x), dense_kernel(layer), layer.bias.double(), padding=size // 2), x.grid
-    )
+    expected = sample(F.conv3d(densify(x), dense_kernel(layer), layer.bias.double(), padding=size // 2), x.grid)
     assert_same_function(layer(x).features, expected, [x.features, layer.weight, layer.bias])
 
 
@@ -83,25 +79,16 @@ def test_strided(backend, seed, points, inputs, outputs, stride, weighting):
 
 @given(seeds, st.sampled_from([1, 40, 1500]), widths, widths, st.sampled_from([2, 3]), weightings)
 def test_transposed(backend, seed, points, inputs, outputs, stride, weighting):
-    fine, layer = (
-        random_voxels(seed, points, 1, weighting, backend),
-        TransposedConv3d(inputs, outputs, stride),
-    )
+    fine, layer = (random_voxels(seed, points, 1, weighting, backend), TransposedConv3d(inputs, outputs, stride))
     x = StridedConv3d(1, 1, stride)(fine)
     x = x.with_features(torch.randn(len(x.grid), inputs, requires_grad=True))
-    volume = F.conv_transpose3d(
-        densify(x, HALF // stride), dense_kernel(layer).transpose(0, 1), stride=stride
-    )
-    assert_same_function(
-        layer(x, onto=fine.grid).features, sample(volume, fine.grid), [x.features, layer.weight]
-    )
+    volume = F.conv_transpose3d(densify(x, HALF // stride), dense_kernel(layer).transpose(0, 1), stride=stride)
+    assert_same_function(layer(x, onto=fine.grid).features, sample(volume, fine.grid), [x.features, layer.weight])
 
 
 def test_linear_ignores_voxel_weights(backend):
     x, layer = random_voxels(0, 900, 7, "ratio", backend), Linear(7, 5)
-    assert_same_function(
-        layer(x).features, x.features @ layer.weight[0] + layer.bias, [x.features, layer.weight]
-    )
+    assert_same_function(layer(x).features, x.features @ layer.weight[0] + layer.bias, [x.features, layer.weight])
 
 
 @given(seeds, widths, st.booleans(), st.booleans(), st.booleans())
@@ -119,8 +106,7 @@ def test_fused_norm_residual_and_relu(backend, seed, width, training, relu, shor
     residual = x.with_features(added) if shortcut else None
 
     expected = (
-        norm(sample(F.conv3d(densify(x), dense_kernel(layer.conv), padding=1), x.grid).float())
-        + added * shortcut
+        norm(sample(F.conv3d(densify(x), dense_kernel(layer.conv), padding=1), x.grid).float()) + added * shortcut
     )
     actual = layer(x, residual=residual).features
     # The ReLU is applied through our own mask, since a value within rounding of 0 may fall on either side.

@@ -58,9 +58,7 @@ def test_features_past_two_gibibytes():
     kernel_map = backend.map_from_table(rows.int()[None])
     y = backend.convolve(x, weight, kernel_map, None, None, Epilogue())
     torch.testing.assert_close(y, x[rows] @ weight[0], atol=1e-3, rtol=1e-4)
-    torch.testing.assert_close(
-        backend.weight_gradient(x, y, kernel_map)[0], x[rows].T @ y, atol=1e-3, rtol=1e-4
-    )
+    torch.testing.assert_close(backend.weight_gradient(x, y, kernel_map)[0], x[rows].T @ y, atol=1e-3, rtol=1e-4)
 
 
 def test_nan_passes_the_fused_relu():

@@ -33,9 +33,7 @@ def test_every_point_is_kept(backend, seed, points, size):
 
 def test_hash_table_grows():
     xyz = torch.randn(400_000, 3, generator=torch.Generator().manual_seed(0))
-    (fast, fast_rows), (plain, plain_rows) = (
-        voxelize(xyz, xyz, 0.03, backend=name) for name in ("numba", "torch")
-    )
+    (fast, fast_rows), (plain, plain_rows) = (voxelize(xyz, xyz, 0.03, backend=name) for name in ("numba", "torch"))
     assert len(plain.grid) > 200_000
     assert torch.equal(fast_rows, plain_rows)
     assert torch.equal(fast.grid.keys, plain.grid.keys)

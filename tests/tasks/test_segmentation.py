@@ -21,9 +21,7 @@ def test_scores_equal_scikit_learn(pairs):
     scores = score(truth, prediction, 7)
     scored = truth[truth >= 0], prediction[truth >= 0]
     assert scores.confusion.tolist() == metrics.confusion_matrix(*scored, labels=range(7)).tolist()
-    assert [iou for iou in scores.iou if iou is not None] == pytest.approx(
-        metrics.jaccard_score(*scored, average=None)
-    )
+    assert [iou for iou in scores.iou if iou is not None] == pytest.approx(metrics.jaccard_score(*scored, average=None))
     assert scores.miou == pytest.approx(metrics.jaccard_score(*scored, average="macro"))
     assert scores.macc == pytest.approx(metrics.balanced_accuracy_score(*scored))
     assert scores.oa == pytest.approx(metrics.accuracy_score(*scored))

@@ -11,12 +11,8 @@ log = logging.getLogger(__name__)
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("wscn compare", description=__doc__)
-    parser.add_argument(
-        "runs", type=Path, nargs="+", metavar="RUN", help="a run folder or an evaluation folder"
-    )
-    parser.add_argument(
-        "--out", type=Path, help="for the Markdown, CSV and HTML (default: a new runs/comparison)"
-    )
+    parser.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="a run folder or an evaluation folder")
+    parser.add_argument("--out", type=Path, help="for the Markdown, CSV and HTML (default: a new runs/comparison)")
     options = parser.parse_args(arguments)
 
     from wscn.engine.comparison import compare

@@ -11,15 +11,11 @@ def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("wscn eval", description=__doc__)
     parser.add_argument("--checkpoint", type=Path, required=True, help="a run folder or a checkpoint file")
     parser.add_argument("--data", help="the data set's folder (default: the one trained on)")
-    parser.add_argument(
-        "--out", type=Path, help="where to write (default: a new eval folder by the checkpoint)"
-    )
+    parser.add_argument("--out", type=Path, help="where to write (default: a new eval folder by the checkpoint)")
     parser.add_argument("--tta", action="store_true", help="average eight turned and mirrored views")
     parser.add_argument("--save-predictions", action="store_true", help="write a PLY file for each scene")
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda and so on")
-    parser.add_argument(
-        "--trust-code", action="store_true", help="let the checkpoint import classes outside wscn"
-    )
+    parser.add_argument("--trust-code", action="store_true", help="let the checkpoint import classes outside wscn")
     options, overrides = parser.parse_known_args(arguments)
 
     from wscn.cli.settings import parse_config
@@ -29,9 +25,7 @@ def main(arguments: list[str]) -> None:
 
     for flag in (argument.partition("=")[0] for argument in overrides if argument.startswith("-")):
         if not flag.startswith("--dataset.") and flag not in ("--model.backend", "--holdout"):
-            parser.error(
-                f"unrecognized argument {flag}; only --dataset.*, --model.backend and --holdout can change"
-            )
+            parser.error(f"unrecognized argument {flag}; only --dataset.*, --model.backend and --holdout can change")
     file = checkpoint_file(options.checkpoint)
     checkpoint = Checkpoint.load(file, options.trust_code)
     config = parse_config(None, checkpoint.config, overrides) if overrides else checkpoint.config

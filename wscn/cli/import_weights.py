@@ -15,9 +15,8 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="CHECKPOINT")
     # A state dict records neither of these, and a wrong guess would give wrong labels with no error.
     parser.add_argument("--voxel-size", type=float, required=True, help="the size trained at, in metres")
-    parser.add_argument(
-        "--classes", nargs="+", required=True, help="the class names, in the order of the outputs"
-    )
+    parser.add_argument("--classes", nargs="+", required=True, help="the class names, in the order of the outputs")
+    parser.add_argument("--offset-order", choices=["cube", "hybrid"], help="of 3x3x3 kernels (default: cube)")
     options = parser.parse_args(arguments)
 
     from wscn.engine.checkpoint import Checkpoint, read_torch_file
@@ -28,24 +27,26 @@ def main(arguments: list[str]) -> None:
     require(not options.out.exists(), f"{options.out}: it exists; choose another --out")
     names = [name.strip() for word in options.classes for name in word.split(",") if name.strip()]
     with naming(options.weights):
-        state = unwrap(read_torch_file(options.weights))
+        content = read_torch_file(options.weights)
+        state = unwrap(content)
+        require(
+            options.offset_order or not str(content.get("arch")).startswith("Res16UNet"),
+            "a Res16UNet does not record the order of its kernels' offsets; pass --offset-order hybrid "
+            "if it was trained before MinkowskiEngine 0.5, and cube otherwise",
+        )
         settings = minkunet_settings(state)
         outputs = settings.pop("num_classes")
         require(
-            len(set(names)) == len(names) == outputs,
-            f"it has {outputs} outputs, so needs {outputs} distinct --classes",
+            len(set(names)) == len(names) == outputs, f"it has {outputs} outputs, so needs {outputs} distinct --classes"
         )
         require(
             settings["in_channels"] in (3, 6),
             f"it takes {settings['in_channels']} input channels, not colour (3) or colour and position (6); "
             "load it in Python with `load_minkunet`, and give its `unet` your own features",
         )
-        model = load_minkunet(state, voxel_size=options.voxel_size)
+        model = load_minkunet(state, options.offset_order or "cube", voxel_size=options.voxel_size)
     config = Config(
-        model={
-            "class_path": "wscn.models.MinkUNet",
-            "init_args": settings | {"voxel_size": options.voxel_size},
-        },
+        model={"class_path": "wscn.models.MinkUNet", "init_args": settings | {"voxel_size": options.voxel_size}},
         dataset={"class_path": "wscn.datasets.S3DIS", "init_args": {}},
     )
     Checkpoint(config, LabelSet.from_names(names), dict(model.state_dict())).save(options.out)

@@ -1,7 +1,7 @@
 """From a YAML file and command-line overrides to a checked `Config`."""
 
-from contextlib import contextmanager
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +34,7 @@ def find_config(name: str) -> Path:
 
 def parse_config(file: Path | None, stored: Config | None, overrides: list[str]) -> Config:
     """Later sources win: the defaults, a stored config, the file, the overrides."""
-    parser = jsonargparse.ArgumentParser(
-        prog="wscn train", usage="settings:", exit_on_error=False, print_config=None
-    )
+    parser = jsonargparse.ArgumentParser(prog="wscn train", usage="settings:", exit_on_error=False, print_config=None)
     parser.add_class_arguments(Config, skip={"model", "dataset"})
     parser.add_subclass_arguments(PointModel, "model", skip={"num_classes"})
     parser.add_subclass_arguments(Dataset, "dataset")
@@ -60,10 +58,7 @@ class _StrictLoader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         keys = [key.value for key, _ in node.value]
         for index, (key, _) in enumerate(node.value):
-            require(
-                key.value not in keys[:index],
-                f"line {key.start_mark.line + 1} gives `{key.value}` a second time",
-            )
+            require(key.value not in keys[:index], f"line {key.start_mark.line + 1} gives `{key.value}` a second time")
         return super().construct_mapping(node, deep)
 
 

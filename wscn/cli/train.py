@@ -16,9 +16,7 @@ log = logging.getLogger(__name__)
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("wscn train", description=__doc__, add_help=False, allow_abbrev=False)
     parser.add_argument("--cfg", help="a YAML file, or the name of a shipped config such as wscn_s3dis")
-    parser.add_argument(
-        "--out", type=Path, metavar="RUN", help="the run folder (default: runs/<config name>)"
-    )
+    parser.add_argument("--out", type=Path, metavar="RUN", help="the run folder (default: runs/<config name>)")
     parser.add_argument("--resume", action="store_true", help="continue the run in that folder")
     parser.add_argument("--trust-code", action="store_true", help="let --resume import classes outside wscn")
     options, overrides = parser.parse_known_args(arguments)

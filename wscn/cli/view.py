@@ -13,13 +13,9 @@ log = logging.getLogger(__name__)
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("wscn view", description=__doc__)
     parser.add_argument("file", type=Path)
+    parser.add_argument("--screenshot", type=Path, metavar="PNG", help="write a picture instead; needs no display")
     parser.add_argument(
-        "--screenshot", type=Path, metavar="PNG", help="write a picture instead; needs no display"
-    )
-    parser.add_argument(
-        "--show",
-        choices=["colour", "prediction", "truth", "errors"],
-        help="start with, or draw only, this view",
+        "--show", choices=["colour", "prediction", "truth", "errors"], help="start with, or draw only, this view"
     )
     parser.add_argument("--ceiling", action="store_true", help="do not cut the ceiling away")
     options = parser.parse_args(arguments)
@@ -28,22 +24,17 @@ def main(arguments: list[str]) -> None:
     from wscn.io.ply import read_ply
     from wscn.report.pictures import screenshot
     from wscn.report.viewer import NoWindowError, show_window
-    from wscn.report.views import available_views
+    from wscn.report.views import ViewName, available_views
 
     picture = options.screenshot
-    require(
-        picture is None or picture.suffix.lower() == ".png",
-        f"{picture}: a screenshot's name must end in .png",
-    )
+    require(picture is None or picture.suffix.lower() == ".png", f"{picture}: a screenshot's name must end in .png")
     scan = read_ply(options.file)
     require(len(scan.cloud), f"{options.file}: it has no points")
     views = list(available_views(scan))
-    require(
-        options.show in (None, *views), f"{options.file}: it has no {options.show}, only {', '.join(views)}"
-    )
+    require(options.show in (None, *views), f"{options.file}: it has no {options.show}, only {', '.join(views)}")
     if picture is None:
         try:
-            first = options.show or ("prediction" if "prediction" in views else "colour")
+            first: ViewName = options.show or ("prediction" if "prediction" in views else "colour")
             return show_window(scan, options.file.name, first, cut_ceiling=not options.ceiling)
         except NoWindowError as error:
             log.warning("No window: %s", error)

@@ -71,14 +71,8 @@ class Augmentation:
             part = slice(ends[index - 1] if index else 0, ends[index])
             mixed = index % 2 and random.random() < self.mix
             colours = np.full((len(cloud), 3), GREY, np.uint8) if cloud.rgb is None else cloud.rgb.numpy()
-            source, target = (
-                (cloud.xyz.numpy(), colours, cloud.labels.numpy()),
-                (xyz[part], rgb[part], labels[part]),
-            )
-            motion, recolouring = (
-                self._motion(centre, random),
-                self._recolouring(cloud.rgb is not None, random),
-            )
+            source, target = ((cloud.xyz.numpy(), colours, cloud.labels.numpy()), (xyz[part], rgb[part], labels[part]))
+            motion, recolouring = (self._motion(centre, random), self._recolouring(cloud.rgb is not None, random))
             _transform(source, rows, motion, recolouring, random.integers(2**62), target)
             if not mixed:
                 moved = probe @ motion[:, :3].T + motion[:, 3]
@@ -148,12 +142,10 @@ def _select(xyz: np.ndarray, x: float, y: float, half: float, share: float, seed
 
 @numba.njit(inline="always")
 def _affine(terms: np.ndarray, axis: int, values: np.ndarray, row: int, bits: np.uint64) -> np.float32:
-    noise = np.float32(np.int32((bits >> np.uint64(10 * axis)) & np.uint64(1023))) * np.float32(
-        2 / 1023
-    ) - np.float32(1)
-    linear = (
-        terms[axis, 0] * values[row, 0] + terms[axis, 1] * values[row, 1] + terms[axis, 2] * values[row, 2]
+    noise = np.float32(np.int32((bits >> np.uint64(10 * axis)) & np.uint64(1023))) * np.float32(2 / 1023) - np.float32(
+        1
     )
+    linear = terms[axis, 0] * values[row, 0] + terms[axis, 1] * values[row, 1] + terms[axis, 2] * values[row, 2]
     return linear + terms[axis, 3] + terms[axis, 4] * noise
 
 

@@ -23,9 +23,7 @@ class CacheEntry:
     @classmethod
     def for_source(cls, source: Path, settings: str, folder: str | None) -> "CacheEntry":
         """One entry per source and parser settings, so that an edited source replaces its old entry."""
-        root = (
-            platformdirs.user_cache_path("wscn") / "scenes" if folder is None else Path(folder).expanduser()
-        )
+        root = platformdirs.user_cache_path("wscn") / "scenes" if folder is None else Path(folder).expanduser()
         digest = hashlib.sha256(repr((str(source.resolve()), settings)).encode()).hexdigest()
         return cls(root / f"{source.stem}-{digest[:16]}.pt")
 

@@ -33,17 +33,11 @@ class Checkpoint:
             model = self.config.build_model(len(self.classes))
             model.load_state_dict(self.weights)
         except (RuntimeError, TypeError) as error:
-            raise InputError(
-                f"the checkpoint does not fit {self.config.model['class_path']}: {error}"
-            ) from None
+            raise InputError(f"the checkpoint does not fit {self.config.model['class_path']}: {error}") from None
         return model
 
     def save(self, path: Path) -> None:
-        plain = {
-            "format_version": FORMAT_VERSION,
-            "config": self.config.to_dict(),
-            "classes": vars(self.classes),
-        }
+        plain = {"format_version": FORMAT_VERSION, "config": self.config.to_dict(), "classes": vars(self.classes)}
         buffer = io.BytesIO()  # torch reports a full disk as a position mismatch; a plain write names it
         torch.save(vars(self) | plain, buffer)
         with write_atomically(path) as file:
@@ -56,20 +50,12 @@ class Checkpoint:
         with naming(path):
             content = read_torch_file(path)
             version = content.pop("format_version", None) if isinstance(content, dict) else None
-            require(
-                isinstance(version, int),
-                "not a wscn checkpoint (for MinkowskiEngine weights, use `wscn import`)",
-            )
+            require(isinstance(version, int), "not a wscn checkpoint (for MinkowskiEngine weights, use `wscn import`)")
             require(version == FORMAT_VERSION, f"its format version is {version}; upgrade wscn to open it")
             try:
-                parts = {
-                    "config": Config.from_dict(content["config"]),
-                    "classes": LabelSet(**content["classes"]),
-                }
+                parts = {"config": Config.from_dict(content["config"]), "classes": LabelSet(**content["classes"])}
                 checkpoint = cls(**content | parts)
-                named = [
-                    str(spec["class_path"]) for spec in (checkpoint.config.model, checkpoint.config.dataset)
-                ]
+                named = [str(spec["class_path"]) for spec in (checkpoint.config.model, checkpoint.config.dataset)]
             except (KeyError, TypeError) as error:
                 raise InputError(f"the checkpoint is incomplete ({error})") from None
             for class_path in named:

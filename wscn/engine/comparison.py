@@ -33,13 +33,10 @@ def compare(paths: Sequence[Path]) -> Comparison:
 
     samples = [next(iter(seeds.values()))[0] for seeds in recipes.values()]
     rows = [
-        _row(_name(run, samples), list(seeds.values()))
-        for run, seeds in zip(samples, recipes.values(), strict=True)
+        _row(_name(run, samples), list(seeds.values())) for run, seeds in zip(samples, recipes.values(), strict=True)
     ]
     protocol, classes = runs[0].protocol, list(runs[0].metrics["iou"])
-    split = (
-        protocol["split"] if len(folds) == 1 else f"{len(folds)} folds, with their confusion matrices pooled"
-    )
+    split = protocol["split"] if len(folds) == 1 else f"{len(folds)} folds, with their confusion matrices pooled"
     points = sum(run.metrics["count"] for run in folds)
     notes = [note for run in runs for note in caveats(run.protocol)]
     notes.append(f"Timed on: {'; '.join(sorted({run.protocol['hardware'] for run in runs}))}.")
@@ -55,9 +52,7 @@ def compare(paths: Sequence[Path]) -> Comparison:
 
 def _read(path: Path) -> _Run:
     file = path / "metrics.json" if path.is_dir() else path
-    require(
-        file.is_file(), f"{file}: no such file; a run gets it when training ends, or from `wscn eval --out`"
-    )
+    require(file.is_file(), f"{file}: no such file; a run gets it when training ends, or from `wscn eval --out`")
     try:
         metrics = json.loads(file.read_bytes())
         missing = (Metrics.__required_keys__ - metrics.keys()) | (
@@ -92,9 +87,7 @@ def _require_same_data(groups: list[list[_Run]]) -> list[_Run]:
                 " + ".join(f"{run.path} ({run.metrics['count']:,} points)" for run in group)
                 for group in (groups[0], folds)
             )
-            raise InputError(
-                f"these were scored on different data, so cannot be compared: {first}, and {other}"
-            )
+            raise InputError(f"these were scored on different data, so cannot be compared: {first}, and {other}")
     return groups[0]
 
 

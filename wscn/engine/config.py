@@ -1,9 +1,8 @@
 """A run's settings. These signatures are the schema of the YAML files and of the command line."""
 
-import dataclasses
 import pkgutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar
 
@@ -67,8 +66,7 @@ class Training:
         for name in ("momentum", "warmup"):
             require(0 <= getattr(self, name) < 1, f"train.{name} must be at least 0 and below 1")
         require(
-            self.weight_decay >= 0 and (self.workers or 0) >= 0,
-            "train.weight_decay and workers cannot be negative",
+            self.weight_decay >= 0 and (self.workers or 0) >= 0, "train.weight_decay and workers cannot be negative"
         )
 
 
@@ -91,9 +89,9 @@ class Config:
     seed: int = 0
     device: str = "auto"
     holdout: int = 0
-    train: Training = Training()
-    loss: Loss = Loss()
-    augment: Augmentation = Augmentation()
+    train: Training = field(default_factory=Training)
+    loss: Loss = field(default_factory=Loss)
+    augment: Augmentation = field(default_factory=Augmentation)
 
     def __post_init__(self) -> None:
         require(self.minutes is None or self.minutes > 0, "minutes must be above 0")
@@ -105,7 +103,7 @@ class Config:
         return cls(**values | {name: section(**values.get(name, {})) for name, section in sections.items()})
 
     def to_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        return asdict(self)
 
     def recipe(self) -> dict[str, Any]:
         """What the run learns, by dotted key: the settings less those that say where and on what it works."""
@@ -135,7 +133,5 @@ def _build(spec: ClassSpec, base: type[T], **extra: Any) -> T:
         found = pkgutil.resolve_name(spec["class_path"])
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"cannot import {spec['class_path']}: {error}") from None
-    require(
-        isinstance(found, type) and issubclass(found, base), f"{spec['class_path']} is not a {base.__name__}"
-    )
+    require(isinstance(found, type) and issubclass(found, base), f"{spec['class_path']} is not a {base.__name__}")
     return found(**spec.get("init_args", {}), **extra)

@@ -44,7 +44,7 @@ def evaluate(
     for index, scene in enumerate(track(split.test, "Evaluating")):
         cloud = scene.load()
         assert cloud.labels is not None
-        fingerprint = zlib.crc32(cloud.labels.numpy(), zlib.crc32(cloud.xyz.numpy(), fingerprint))
+        fingerprint = zlib.crc32(cloud.labels.numpy().data, zlib.crc32(cloud.xyz.numpy().data, fingerprint))
         started = time.perf_counter()
         prediction = segmenter.label(cloud, tta)
         seconds += time.perf_counter() - started
@@ -66,9 +66,7 @@ def evaluate(
         seen_in_training=[scene.name for scene in split.test if scene.name in checkpoint.trained_on],
         fingerprint=f"{fingerprint:08x}",
         checkpoint=str(source),
-        recipe={
-            key: value for key, value in config.recipe().items() if key not in ("seed", "dataset.test_area")
-        },
+        recipe={key: value for key, value in config.recipe().items() if key not in ("seed", "dataset.test_area")},
         seed=config.seed,
         hardware=describe_hardware(segmenter.device),
         step=checkpoint.history[-1]["step"] if checkpoint.history else 0,

@@ -24,9 +24,7 @@ class RunFolder:
 
     def require_unused(self) -> None:
         if (self.path / FILE_NAME).exists():
-            raise InputError(
-                f"{self.path}: it holds a run; continue it with --resume, or choose another --out"
-            )
+            raise InputError(f"{self.path}: it holds a run; continue it with --resume, or choose another --out")
         used = [entry for entry in self.path.glob("[!.]*") if entry.name != DEMO_ROOMS]
         require(not used, f"{self.path}: the folder is not empty; choose another --out")
 
@@ -71,7 +69,5 @@ class RunFolder:
                     if value is not None:
                         writer.add_scalar(f"{name}/{part}", value, epoch["step"])
 
-        with SummaryWriter(
-            str(self.path / "tensorboard"), purge_step=first_step + 1, flush_secs=10
-        ) as writer:
+        with SummaryWriter(str(self.path / "tensorboard"), purge_step=first_step + 1, flush_secs=10) as writer:
             yield record

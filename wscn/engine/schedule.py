@@ -1,8 +1,8 @@
 """How far a run has come, by steps or by the clock, and the learning rate that follows from it."""
 
 import math
-from dataclasses import dataclass
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from wscn.engine.config import Training
 

@@ -34,9 +34,8 @@ class Trainer:
         self.device = choose_device(config.device)
         torch.manual_seed(config.seed)
         self.model = config.build_model(len(classes)).to(self.device)
-        self.task = Segmentation(
-            config.loss, len(classes), (scene.load() for scene in split.train), self.device
-        )
+        self.segmenter = Segmenter(self.model, classes, self.device, config.train.precision)
+        self.task = Segmentation(config.loss, len(classes), (scene.load() for scene in split.train), self.device)
         self.optimizer = _build_optimizer(self.model, config.train)
         half = compute_dtype(self.device, config.train.precision) == torch.float16
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=half)
@@ -67,9 +66,7 @@ class Trainer:
         settings, on_cpu = self.config.train, self.device.type == "cpu"
         workers = settings.workers
         if workers is None:
-            workers = (
-                0 if on_cpu else min(8, (os.cpu_count() or 1) - 1)
-            )  # on the CPU the kernels use every core
+            workers = 0 if on_cpu else min(8, (os.cpu_count() or 1) - 1)  # on the CPU the kernels use every core
         return DataLoader(
             Batches(self.split.train, settings.batch_size, self.config.augment, self.config.seed),
             batch_size=None,
@@ -103,12 +100,11 @@ class Trainer:
         self.tally.add(logits, batch, loss.item())
 
     def validate(self) -> dict[str, float | None]:
-        segmenter = Segmenter(self.model, self.classes, self.device, self.config.train.precision)
         tally = self.task.new_tally()
         for scene in self.split.test:
             cloud = scene.load().to(self.device)
             if self.task.has_targets(cloud):
-                logits = segmenter.logits(cloud)
+                logits = self.segmenter.logits(cloud)
                 tally.add(logits, cloud, self.task.loss(logits, cloud).item())
         return tally.summary()
 
@@ -123,9 +119,7 @@ class Trainer:
                 "random": torch.get_rng_state(),
             }
         names = [scene.name for scene in self.split.train]
-        return Checkpoint(
-            self.config, self.classes, dict(self.model.state_dict()), self.history, names, state
-        )
+        return Checkpoint(self.config, self.classes, dict(self.model.state_dict()), self.history, names, state)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         state = checkpoint.training_state
@@ -168,17 +162,13 @@ class Trainer:
 
 
 def _build_optimizer(model: torch.nn.Module, settings: Training) -> torch.optim.Optimizer:
-    shared: dict[str, Any] = {
-        "lr": settings.learning_rate,
-        "weight_decay": settings.weight_decay,
-        "fused": True,
-    }
+    shared: dict[str, Any] = {"lr": settings.learning_rate, "weight_decay": settings.weight_decay, "fused": True}
     if settings.optimizer == "sgd":
         return torch.optim.SGD(model.parameters(), momentum=settings.momentum, **shared)
     if settings.optimizer == "adam":
         return torch.optim.Adam(model.parameters(), betas=(settings.momentum, 0.999), **shared)
     # With decoupled decay, shrinking norms' gains and biases only costs accuracy.
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [weight for weight in model.parameters() if weight.ndim > 1]},
         {"params": [weight for weight in model.parameters() if weight.ndim <= 1], "weight_decay": 0.0},
     ]

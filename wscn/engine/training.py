@@ -17,13 +17,9 @@ from wscn.report.results import Metrics
 log = logging.getLogger(__name__)
 
 
-def train(
-    config: Config, out: Path, resume: Checkpoint | None = None, save_predictions: bool = False
-) -> Metrics:
+def train(config: Config, out: Path, resume: Checkpoint | None = None, save_predictions: bool = False) -> Metrics:
     """Train into the folder `out`, from the start or from its checkpoint `resume`."""
-    require(
-        os.environ.get("WORLD_SIZE", "1") == "1", "training runs in one process; start it without torchrun"
-    )
+    require(os.environ.get("WORLD_SIZE", "1") == "1", "training runs in one process; start it without torchrun")
     run = RunFolder(out)
     if resume is None:
         run.require_unused()
@@ -39,6 +35,7 @@ def train(
     prepare([*split.train, *split.test])
     config = replace(config, data=str(Path(config.data).expanduser().absolute()))
     trainer = Trainer(config, dataset.classes, split)
+    trainer.segmenter.logits(split.train[0].load()[:1])  # a model that cannot run here fails before any output
 
     with run.claim(fresh=resume is None):
         if resume is not None and resume.training_state is None:

@@ -37,14 +37,11 @@ def write_ply(path: Path, scan: LabelledScan) -> None:
         fields["confidence"] = scan.confidence.astype(np.float32)
     if cloud.labels is not None:
         fields["truth"] = cloud.labels.numpy().astype(np.int32)
-    vertices = plyfile.PlyElement.describe(
-        np.rec.fromarrays(list(fields.values()), names=list(fields)), "vertex"
-    )
+    layout = np.dtype([(name, values.dtype) for name, values in fields.items()])
+    vertices = plyfile.PlyElement.describe(np.rec.fromarrays(list(fields.values()), layout), "vertex")
     classes = zip(scan.classes.names, scan.classes.colours, strict=True)
     with write_atomically(path) as file:
-        plyfile.PlyData([vertices], comments=[_CLASS_COMMENT + json.dumps(entry) for entry in classes]).write(
-            file
-        )
+        plyfile.PlyData([vertices], comments=[_CLASS_COMMENT + json.dumps(entry) for entry in classes]).write(file)
 
 
 def read_ply(path: Path) -> LabelledScan:
@@ -57,41 +54,31 @@ def read_ply(path: Path) -> LabelledScan:
         names = (ply["vertex"].data.dtype.names or ()) if "vertex" in ply else ()
         require(set(_AXES) <= set(names), "it has no vertices with x, y and z")
         # CloudCompare and MeshLab put these prefixes on the same fields.
-        fields = {
-            name.removeprefix("scalar_").removeprefix("diffuse_"): ply["vertex"][name] for name in names
-        }
+        fields = {name.removeprefix("scalar_").removeprefix("diffuse_"): ply["vertex"][name] for name in names}
         finite = np.logical_and.reduce([np.isfinite(fields[axis]) for axis in _AXES])
         fields = {name: values[finite] for name, values in fields.items()}
 
         xyz = np.stack([fields[axis] for axis in _AXES]).T
-        rgb = (
-            np.stack([fields[channel] for channel in _CHANNELS]).T if set(_CHANNELS) <= set(fields) else None
-        )
+        rgb = np.stack([fields[channel] for channel in _CHANNELS]).T if set(_CHANNELS) <= set(fields) else None
         if rgb is not None and rgb.dtype == np.uint16 and rgb.max(initial=0) > 255:
             rgb = rgb >> 8
         labels = {name: _class_indices(name, fields[name]) for name in ("label", "truth") if name in fields}
         count = max((values.max(initial=IGNORE) + 1 for values in labels.values()), default=0)
         cloud = PointCloud.from_world(xyz, rgb, labels.get("truth"))
-        return LabelledScan(
-            cloud, _classes(ply.comments, count), labels.get("label"), fields.get("confidence")
-        )
+        return LabelledScan(cloud, _classes(ply.comments, count), labels.get("label"), fields.get("confidence"))
 
 
 def _class_indices(field: str, values: np.ndarray) -> np.ndarray:
     wrong = values[~np.isin(values, np.arange(IGNORE, MAX_CLASSES))]
     if len(wrong):
-        raise InputError(
-            f"`{field}` holds {wrong[0]}, but a class is a whole number from -1 to {MAX_CLASSES - 1}"
-        )
+        raise InputError(f"`{field}` holds {wrong[0]}, but a class is a whole number from -1 to {MAX_CLASSES - 1}")
     return values.astype(np.int64)
 
 
 def _classes(comments: list[str], at_least: int) -> LabelSet:
     try:
         entries = [
-            json.loads(line.removeprefix(_CLASS_COMMENT))
-            for line in comments
-            if line.startswith(_CLASS_COMMENT)
+            json.loads(line.removeprefix(_CLASS_COMMENT)) for line in comments if line.startswith(_CLASS_COMMENT)
         ]
         names = tuple(str(name) for name, _ in entries)
         colours = tuple((int(red), int(green), int(blue)) for _, (red, green, blue) in entries)

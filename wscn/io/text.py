@@ -46,9 +46,7 @@ def _parse_uneven_rows(text: bytes, columns: int) -> np.ndarray:
     try:
         return np.fromiter(rows(), np.dtype((np.float64, columns))).T
     except ValueError:
-        raise InputError(
-            f"line {number} is not {columns} numbers separated by spaces: {line.strip()[:80]!r}"
-        ) from None
+        raise InputError(f"line {number} is not {columns} numbers separated by spaces: {line.strip()[:80]!r}") from None
 
 
 def write_rows(path: Path, rows: np.ndarray) -> None:

@@ -79,9 +79,7 @@ class Comparison:
         ]
         if self.published:
             printed = [[row.name, *map(str, (row.macc, row.miou, *row.iou))] for row in self.published]
-            tables.append(
-                TextTable(f"Scores {published.SOURCE}", ["Model", "mAcc", "mIoU", *self.classes], printed)
-            )
+            tables.append(TextTable(f"Scores {published.SOURCE}", ["Model", "mAcc", "mIoU", *self.classes], printed))
         return tables
 
 
@@ -121,14 +119,7 @@ def _markdown(comparison: Comparison) -> str:
         return f"| {' | '.join(map(escape, cells))} |"
 
     blocks = [
-        "\n".join(
-            [
-                f"### {escape(title)}\n",
-                line(header),
-                "|---" + "|--:" * (len(header) - 1) + "|",
-                *map(line, rows),
-            ]
-        )
+        "\n".join([f"### {escape(title)}\n", line(header), "|---" + "|--:" * (len(header) - 1) + "|", *map(line, rows)])
         for title, header, rows in comparison.tables()
     ]
     return "\n\n".join([*blocks[:2], *map(escape, comparison.notes), *blocks[2:]]) + "\n"
@@ -137,9 +128,7 @@ def _markdown(comparison: Comparison) -> str:
 def _csv(comparison: Comparison) -> str:
     costs = ["seeds", "parameters", "training_minutes", "seconds_per_crop", "seconds_per_scene"]
     scores = ["macc", "miou", *(f"iou_{name}" for name in comparison.classes)]
-    lines: list[list[object]] = [
-        ["source", "model", *costs, *(name + end for name in scores for end in ("", "_std"))]
-    ]
+    lines: list[list[object]] = [["source", "model", *costs, *(name + end for name in scores for end in ("", "_std"))]]
     for source, rows in ((comparison.source, comparison.measured), (published.SOURCE, comparison.published)):
         for row in rows:
             figures = (value for figure in (row.macc, row.miou, *row.iou) for value in figure)

@@ -18,9 +18,7 @@ def draw_curves(history: list[Epoch]) -> bytes:
     for axes, (key, title, scale) in zip(figure.subplots(1, 3), panels, strict=True):
         for label, epochs in parts.items():
             points = {
-                epoch: scale * value
-                for epoch, scores in epochs.items()
-                if (value := scores.get(key)) is not None
+                epoch: scale * value for epoch, scores in epochs.items() if (value := scores.get(key)) is not None
             }
             axes.plot(list(points), list(points.values()), label=label, marker=".", markersize=4)
         axes.set(title=title, xlabel="Epoch")

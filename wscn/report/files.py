@@ -26,10 +26,7 @@ def write_results(
 
 
 def _csv(metrics: Metrics) -> str:
-    totals = [
-        ("mean", metrics["miou"], metrics["macc"], None),
-        ("overall", None, metrics["oa"], metrics["count"]),
-    ]
+    totals = [("mean", metrics["miou"], metrics["macc"], None), ("overall", None, metrics["oa"], metrics["count"])]
     return to_csv([("class", "iou", "accuracy", "points"), *class_rows(metrics), *totals])
 
 

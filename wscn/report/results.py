@@ -74,9 +74,7 @@ def caveats(protocol: Protocol) -> list[str]:
     """What a reader must know before quoting the scores."""
     notes = []
     if protocol["synthetic"]:
-        notes.append(
-            "The data is synthetic: these scores show that the pipeline works, not its accuracy on scans."
-        )
+        notes.append("The data is synthetic: these scores show that the pipeline works, not its accuracy on scans.")
     if seen := protocol["seen_in_training"]:
         notes.append(f"The model was trained on {len(seen)} of these scenes, so the scores are too high.")
     return notes

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 import rich
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -17,18 +17,9 @@ T = TypeVar("T")
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float, str], None]]:
     """Yields `show(share done, note)`. The bar is drawn only on a terminal."""
-    columns = [
-        TextColumn(title),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeRemainingColumn(),
-        "left",
-        "{task.description}",
-    ]
+    columns = (title, BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), "left", "{task.description}")
     hidden = not rich.get_console().is_terminal
-    with Progress(
-        *columns, transient=True, refresh_per_second=2, speed_estimate_period=120, disable=hidden
-    ) as bar:
+    with Progress(*columns, transient=True, refresh_per_second=2, speed_estimate_period=120, disable=hidden) as bar:
         task, begun = bar.add_task("", total=1), False
 
         def show(share: float, note: str) -> None:

@@ -46,11 +46,7 @@ def _how_to_install(error: str) -> str:
     if missing is None:
         return f'Open3D cannot be imported ({error}); install it with `pip install ".[view]"` in the wscn checkout.'
     package = _DEBIAN_PACKAGES.get(missing[1])
-    advice = (
-        f"on Debian or Ubuntu, run `apt install {package}`"
-        if package
-        else "install the package that holds it"
-    )
+    advice = f"on Debian or Ubuntu, run `apt install {package}`" if package else "install the package that holds it"
     return f"Open3D needs the system library {missing[0]}; {advice}."
 
 

@@ -3,14 +3,7 @@
 from wscn.sparse.grid import VoxelGrid
 from wscn.sparse.kernels import BackendError, BackendName
 from wscn.sparse.keys import MAX_REACH, ExtentError, cross, cube
-from wscn.sparse.layers import (
-    ConvNorm,
-    Linear,
-    SparseConv3d,
-    StridedConv3d,
-    SubmanifoldConv3d,
-    TransposedConv3d,
-)
+from wscn.sparse.layers import ConvNorm, Linear, SparseConv3d, StridedConv3d, SubmanifoldConv3d, TransposedConv3d
 from wscn.sparse.tensor import SparseTensor, voxelize
 from wscn.sparse.weighting import Weighting
 

@@ -37,9 +37,7 @@ class KeySpace:
 
     def __post_init__(self) -> None:
         if self.strides[0] * (self.high[0] - self.low[0] + 1) >= 2**62:
-            cells = " x ".join(
-                f"{high - low + 1:,}" for low, high in zip(self.low[1:], self.high[1:], strict=True)
-            )
+            cells = " x ".join(f"{high - low + 1:,}" for low, high in zip(self.low[1:], self.high[1:], strict=True))
             raise ExtentError(
                 f"the points span {cells} voxels, more than 64-bit keys can number; "
                 "remove the farthest outliers or use larger voxels"

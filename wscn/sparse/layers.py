@@ -24,30 +24,22 @@ class SparseConv3d(nn.Module):
     def __init__(self, in_channels: int, out_channels: int, kernel_size: int, bias: bool) -> None:
         super().__init__()
         if min(in_channels, out_channels) < 1 or not 1 <= kernel_size <= MAX_KERNEL_SIZE:
-            raise ValueError(
-                f"channel counts must be positive, and the kernel size from 1 to {MAX_KERNEL_SIZE}"
-            )
+            raise ValueError(f"channel counts must be positive, and the kernel size from 1 to {MAX_KERNEL_SIZE}")
         self.in_channels, self.out_channels, self.kernel_size = in_channels, out_channels, kernel_size
         bound = (in_channels * kernel_size**3) ** -0.5
-        self.weight = nn.Parameter(
-            torch.empty(kernel_size**3, in_channels, out_channels).uniform_(-bound, bound)
-        )
+        self.weight = nn.Parameter(torch.empty(kernel_size**3, in_channels, out_channels).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.zeros(out_channels)) if bias else None
 
     def connect(self, grid: VoxelGrid, onto: VoxelGrid | None) -> tuple[Wiring, VoxelGrid]:
         """The wiring from `grid`, and the grid that it leads to."""
         raise NotImplementedError
 
-    def forward(
-        self, x: SparseTensor, onto: VoxelGrid | None = None, epilogue: Epilogue | None = None
-    ) -> SparseTensor:
+    def forward(self, x: SparseTensor, onto: VoxelGrid | None = None, epilogue: Epilogue | None = None) -> SparseTensor:
         """`onto` is the output grid, which only a transposed convolution needs to be told."""
         wiring, grid = self.connect(x.grid, onto)
         gain, bias, residual, relu = epilogue or Epilogue()
         if residual is not None and residual.shape != (len(grid), self.out_channels):
-            raise ValueError(
-                f"expected a residual {[len(grid), self.out_channels]}, got {list(residual.shape)}"
-            )
+            raise ValueError(f"expected a residual {[len(grid), self.out_channels]}, got {list(residual.shape)}")
         if self.bias is not None:
             bias = Epilogue(gain, bias).apply(self.bias)
         scale = x.grid.weights if self.weighted else None
@@ -113,9 +105,7 @@ class ConvNorm(nn.Module):
         self, x: SparseTensor, onto: VoxelGrid | None = None, residual: SparseTensor | None = None
     ) -> SparseTensor:
         _, grid = self.conv.connect(x.grid, onto)
-        if residual is not None and (
-            residual.grid is not grid or residual.features.shape[1] != self.conv.out_channels
-        ):
+        if residual is not None and (residual.grid is not grid or residual.features.shape[1] != self.conv.out_channels):
             raise ValueError("the residual must have the grid and the width of the output")
         added = None if residual is None else residual.features
         if self.norm.training and len(grid) > 1:  # a single voxel has no variance

@@ -26,9 +26,7 @@ def voxel_weights(
     raise ValueError(f"unknown weighting {weighting!r}")
 
 
-def _percentile_by_cloud(
-    counts: Tensor, cloud: Tensor, percent: int, sort: Callable[[Tensor], Tensor]
-) -> Tensor:
+def _percentile_by_cloud(counts: Tensor, cloud: Tensor, percent: int, sort: Callable[[Tensor], Tensor]) -> Tensor:
     """For each voxel, that percentile of its cloud's counts. It is one of the counts, so scales with them."""
     ranked = sort(counts.add(cloud, alpha=2**32))
     sizes = torch.unique_consecutive(cloud, return_counts=True)[1]

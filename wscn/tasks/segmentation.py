@@ -49,9 +49,7 @@ class Tally:
 
 
 class Segmentation:
-    def __init__(
-        self, settings: Loss, classes: int, training: Iterable[PointCloud], device: torch.device
-    ) -> None:
+    def __init__(self, settings: Loss, classes: int, training: Iterable[PointCloud], device: torch.device) -> None:
         self.classes, self.lovasz = classes, settings.lovasz
         counts = torch.zeros(classes)
         for cloud in training:

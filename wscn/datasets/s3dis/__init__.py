@@ -59,9 +59,7 @@ class S3DIS(Dataset):
 
     classes = CLASSES
 
-    def __init__(
-        self, test_area: int = 5, class_order: ClassOrder = "pointnet", cache: str | None = None
-    ) -> None:
+    def __init__(self, test_area: int = 5, class_order: ClassOrder = "pointnet", cache: str | None = None) -> None:
         require(1 <= test_area <= 6, f"dataset.test_area must be from 1 to 6, got {test_area}")
         self.test_area, self.class_order, self.cache = test_area, class_order, cache
 
@@ -105,9 +103,7 @@ def _edition_folder(root: Path) -> Path:
     editions = sorted(path for path in root.glob("Stanford3dDataset_v1.2*") if path.is_dir())
     if not editions or any(root.glob("Area_*")):
         return root
-    require(
-        len(editions) == 1, f"{root}: it holds both editions; name one with --data, such as {editions[-1]}"
-    )
+    require(len(editions) == 1, f"{root}: it holds both editions; name one with --data, such as {editions[-1]}")
     return _edition_folder(editions[0])
 
 

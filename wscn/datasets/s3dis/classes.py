@@ -30,6 +30,4 @@ CLASS_ORDERS = {
 }
 
 # `stairs` is a 14th name in the annotations, which the usual protocol counts as clutter.
-INDEX_OF = {name: index for index, name in enumerate(CLASSES.names)} | {
-    "stairs": CLASSES.names.index("clutter")
-}
+INDEX_OF = {name: index for index, name in enumerate(CLASSES.names)} | {"stairs": CLASSES.names.index("clutter")}

@@ -43,7 +43,5 @@ def _renumber(numbers: np.ndarray, order: ClassOrder) -> np.ndarray:
     names = CLASS_ORDERS[order].split()
     wrong = numbers[~np.isin(numbers, np.arange(IGNORE, len(names)))]
     if len(wrong):
-        raise InputError(
-            f"label {wrong[0]:g} is outside the class list (0 to {len(names) - 1}, or -1 to ignore)"
-        )
+        raise InputError(f"label {wrong[0]:g} is outside the class list (0 to {len(names) - 1}, or -1 to ignore)")
     return np.array([*(INDEX_OF[name] for name in names), IGNORE])[numbers.astype(np.int64)]

@@ -56,9 +56,7 @@ def _read_object(file: Path) -> np.ndarray:
         except InputError:
             repaired = text.translate(_RESTORE_BIT)
             damaged = np.count_nonzero(np.frombuffer(text, np.uint8) != np.frombuffer(repaired, np.uint8))
-            if (
-                not 0 < damaged <= 2
-            ):  # more is another encoding or a ruined file, which the rule would misread
+            if not 0 < damaged <= 2:  # more is another encoding or a ruined file, which the rule would misread
                 raise
         columns = parse_rows(repaired, 6)
     log.warning("%s: repaired a damaged byte while reading; the file is unchanged", file)

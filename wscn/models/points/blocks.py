@@ -18,12 +18,7 @@ class BlockModel(PointModel):
     def __init__(self, num_classes: int, block_size: float, points: int, tilings: int) -> None:
         super().__init__()
         require(min(block_size, points, tilings) > 0, "model.block_size, points and tilings must be above 0")
-        self.num_classes, self.block_size, self.points, self.tilings = (
-            num_classes,
-            block_size,
-            points,
-            tilings,
-        )
+        self.num_classes, self.block_size, self.points, self.tilings = (num_classes, block_size, points, tilings)
 
     def label_blocks(self, xyz: Tensor, colour: Tensor, place: Tensor) -> Tensor:
         """[B, points, classes] logits from three [B, points, 3] inputs.
@@ -78,9 +73,7 @@ def deal(block: Tensor, points: int, generator: torch.Generator | None) -> Tenso
 
 def _bounds(xyz: Tensor, batch: Tensor) -> Tensor:
     empty, index = xyz.new_zeros(int(batch.max()) + 1, 3), batch[:, None].expand_as(xyz)
-    return torch.stack(
-        [empty.scatter_reduce(0, index, xyz, end, include_self=False) for end in ("amin", "amax")], 1
-    )
+    return torch.stack([empty.scatter_reduce(0, index, xyz, end, include_self=False) for end in ("amin", "amax")], 1)
 
 
 class PerPoint(nn.Sequential):

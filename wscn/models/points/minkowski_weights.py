@@ -1,7 +1,7 @@
 """Reading the state dicts of MinkUNets trained with MinkowskiEngine. The library itself is not needed."""
 
 import re
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -9,45 +9,57 @@ from torch import Tensor
 from wscn.errors import InputError, require
 from wscn.models.points.minkunet import MinkUNet
 
+# `hybrid` is the kernel region that the residual blocks of the author's Res16UNets asked for before version 0.5.
+OffsetOrder = Literal["cube", "hybrid"]
+
+_STEM = "conv0p1s1.kernel"
+
 
 def minkunet_settings(state: dict[str, Tensor]) -> dict[str, Any]:
     """The arguments of the `MinkUNet` that has the shapes in `state`."""
     try:
-        offsets, in_channels, stem = state["conv0p1s1.kernel"].shape
+        offsets, in_channels, stem = state[_STEM].shape
         widths = [state[f"block{stage}.0.conv2.kernel"].shape[2] for stage in range(1, 9)]
         num_classes = state["final.kernel"].shape[-1]
     except KeyError as error:
         raise InputError(f"not a MinkUNet state dict: it has no {error}") from None
-    require(
-        "block1.0.conv3.kernel" not in state,
-        "MinkUNets with bottleneck blocks (50 and 101) are not supported",
-    )
+    require("block1.0.conv3.kernel" not in state, "MinkUNets with bottleneck blocks (50 and 101) are not supported")
     blocks = [
-        sum(bool(re.fullmatch(rf"block{stage}\.\d+\.conv1\.kernel", key)) for key in state)
-        for stage in range(1, 9)
+        sum(bool(re.fullmatch(rf"block{stage}\.\d+\.conv1\.kernel", key)) for key in state) for stage in range(1, 9)
     ]
     shapes = {"in_channels": in_channels, "stem_kernel": round(offsets ** (1 / 3)), "stem": stem}
     return {"num_classes": num_classes, **shapes, "widths": widths, "blocks": blocks}
 
 
 def unwrap(content: Any) -> dict[str, Tensor]:
-    """The tensors of a saved file, out of a `state_dict` entry and without a prefix such as `module.`."""
-    state = content.get("state_dict", content) if isinstance(content, dict) else {}
-    stems = [key for key in state if str(key).endswith("conv0p1s1.kernel")]
-    require(len(stems) == 1, "not the state dict of one MinkUNet: expected a single `conv0p1s1.kernel`")
-    prefix = stems[0].removesuffix("conv0p1s1.kernel")
+    """The tensors of a saved file, out of an entry such as `state_dict` and without a prefix such as `module.`."""
+    candidates = [content, *content.values()] if isinstance(content, dict) else []
+    stems = [
+        (state, key) for state in candidates if isinstance(state, dict) for key in state if str(key).endswith(_STEM)
+    ]
+    require(len(stems) == 1, f"not the state dict of one MinkUNet: it has {len(stems)} tensors named {_STEM}")
+    state, prefix = stems[0][0], stems[0][1].removesuffix(_STEM)
     return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
 
 
-def load_minkunet(state: dict[str, Tensor], **settings: Any) -> MinkUNet:
+def load_minkunet(state: dict[str, Tensor], offset_order: OffsetOrder = "cube", **settings: Any) -> MinkUNet:
     """A model with the weights in `state`. `settings` are further arguments of `MinkUNet`."""
     state = unwrap(state)
+    if offset_order == "hybrid":
+        for key in filter(re.compile(r"block\d\.\d+\.conv\d\.kernel").fullmatch, state):
+            state[key] = state[key][_hybrid_order().argsort()]
     model = MinkUNet(**minkunet_settings(state), **settings)
-    model.unet.load_state_dict(
-        {name: _fetch(state, name, like) for name, like in model.unet.state_dict().items()}
-    )
+    model.unet.load_state_dict({name: _fetch(state, name, like) for name, like in model.unet.state_dict().items()})
     require(not state, f"these tensors belong to no MinkUNet layer: {', '.join(state)}")
     return model
+
+
+def _hybrid_order() -> Tensor:
+    """Our index of each stored slice: the centre, then axis by axis both neighbours of all listed so far."""
+    order = [13]
+    for stride in (1, 3, 9):
+        order += [index + step for index in order for step in (-stride, stride)]
+    return torch.tensor(order)
 
 
 def _fetch(state: dict[str, Tensor], name: str, like: Tensor) -> Tensor:

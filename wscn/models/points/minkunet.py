@@ -70,9 +70,7 @@ class MinkUNet(PointModel):
 
 def _centred_positions(grid: VoxelGrid) -> Tensor:
     """Each voxel's mean xyz, with x and y measured from the mean of its cloud."""
-    _, cloud, sizes = torch.unique_consecutive(
-        grid.coordinates[:, 0], return_inverse=True, return_counts=True
-    )
+    _, cloud, sizes = torch.unique_consecutive(grid.coordinates[:, 0], return_inverse=True, return_counts=True)
     centres = grid.backend.average(grid.positions(), cloud, sizes)
     centres[:, 2] = 0
     return grid.positions() - centres[cloud]

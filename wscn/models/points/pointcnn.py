@@ -38,9 +38,7 @@ _SIXTEENTHS = (16, 6, 3, 1)  # of a block's points, at each level
 
 
 def _dense(in_channels: int, out_channels: int) -> nn.Module:
-    return PerPoint(
-        nn.Linear(in_channels, out_channels, bias=False), nn.ELU(inplace=True), Norm(out_channels)
-    )
+    return PerPoint(nn.Linear(in_channels, out_channels, bias=False), nn.ELU(inplace=True), Norm(out_channels))
 
 
 def _gather(values: Tensor, rows: Tensor) -> Tensor:
@@ -97,17 +95,10 @@ class PointCNN(BlockModel):
     """
 
     def __init__(
-        self,
-        num_classes: int,
-        block_size: float = 1.5,
-        points: int = 2048,
-        tilings: int = 2,
-        voxel_size: float = 0.03,
+        self, num_classes: int, block_size: float = 1.5, points: int = 2048, tilings: int = 2, voxel_size: float = 0.03
     ) -> None:
         super().__init__(num_classes, block_size, points, tilings)
-        require(
-            points >= 1024 and voxel_size > 0, "PointCNN needs at least 1024 points, and a voxel size above 0"
-        )
+        require(points >= 1024 and voxel_size > 0, "PointCNN needs at least 1024 points, and a voxel size above 0")
         self.voxel_size = voxel_size
         self.colour, self.position = _dense(3, 128), PerPoint(_dense(3, 256), _dense(256, 256))
         widths = [layer.width for layer in _ENCODER]

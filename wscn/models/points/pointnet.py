@@ -39,12 +39,7 @@ class PointNet(BlockModel):
     """
 
     def __init__(
-        self,
-        num_classes: int,
-        t_nets: bool = False,
-        block_size: float = 1.0,
-        points: int = 4096,
-        tilings: int = 1,
+        self, num_classes: int, t_nets: bool = False, block_size: float = 1.0, points: int = 4096, tilings: int = 1
     ) -> None:
         super().__init__(num_classes, block_size, points, tilings)
         self.t_nets = t_nets
@@ -67,14 +62,10 @@ class PointNet(BlockModel):
             local = local @ matrix
             summary = self.pooled(local).max(1).values
             if self.training:
-                self.penalty = (
-                    0.001 * (matrix @ matrix.mT - torch.eye(64, device=xyz.device)).square().sum() / 2
-                )
+                self.penalty = 0.001 * (matrix @ matrix.mT - torch.eye(64, device=xyz.device)).square().sum() / 2
         else:
             local = self.local(inputs)
             summary = self.pooled(local.max(1).values)
         # The same as appending the summary to every point, without the copy or the repeated product.
         of_local, of_summary = self.join.weight.split([local.shape[2], summary.shape[1]], dim=1)
-        return self.head(
-            local @ of_local.T + nn.functional.linear(summary, of_summary, self.join.bias)[:, None]
-        )
+        return self.head(local @ of_local.T + nn.functional.linear(summary, of_summary, self.join.bias)[:, None])

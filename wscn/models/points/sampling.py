@@ -25,9 +25,7 @@ def nearest_points(queries: Tensor, xyz: Tensor, count: int) -> Tensor:
     from wscn.models.points import sampling_cpu
 
     rows = torch.zeros(*queries.shape[:2], count, dtype=torch.int64)
-    sampling_cpu.nearest_points(
-        len(xyz), queries.contiguous().numpy(), xyz.mT.contiguous().numpy(), rows.numpy()
-    )
+    sampling_cpu.nearest_points(len(xyz), queries.contiguous().numpy(), xyz.mT.contiguous().numpy(), rows.numpy())
     return rows
 
 

@@ -57,9 +57,7 @@ class UNet(nn.Module):
         closing_layers: Callable[[int], list[nn.Module]] = lambda stage: [],
     ) -> None:
         super().__init__()
-        require(
-            widths and len(widths) % 2 == 0, "model.widths needs as many decoder stages as encoder stages"
-        )
+        require(widths and len(widths) % 2 == 0, "model.widths needs as many decoder stages as encoder stages")
         require(len(blocks) == len(widths), "model.blocks needs one count for each of model.widths")
         require(min(stem, *widths, *blocks) > 0, "the model's widths and block counts must be positive")
         self.engine = engine = engine or Engine()

@@ -43,33 +43,19 @@ class WSCN(PointModel):
         dpa_stages: Sequence[int] = (),
         dpa_neighbourhood: Neighbourhood = "cross",
         dpa_reach: int = 4,
-        point_head: bool = False,
         backend: BackendName = "auto",
     ) -> None:
         super().__init__()
         require(voxel_size > 0, f"model.voxel_size must be above 0, got {voxel_size}")
         self.voxel_size, self.weighting, self.backend = voxel_size, weighting, backend
-        require(
-            set(dpa_stages) <= set(range(len(widths))), "model.dpa_stages must be indices into model.widths"
-        )
+        require(set(dpa_stages) <= set(range(len(widths))), "model.dpa_stages must be indices into model.widths")
 
         def attention(stage: int) -> list[nn.Module]:
             cell = voxel_size * 2 ** min(stage + 1, len(widths) - 1 - stage)
-            return (
-                [SparseDPA(widths[stage], dpa_neighbourhood, dpa_reach, cell)] if stage in dpa_stages else []
-            )
+            return [SparseDPA(widths[stage], dpa_neighbourhood, dpa_reach, cell)] if stage in dpa_stages else []
 
         counts = [blocks] * len(widths)
-        self.unet = UNet(
-            8,
-            num_classes + 16 * point_head,
-            stem,
-            widths,
-            counts,
-            residual=residual,
-            closing_layers=attention,
-        )
-        self.head = nn.ModuleList([nn.Linear(6, 16), nn.Linear(16, num_classes)]) if point_head else None
+        self.unet = UNet(8, num_classes, stem, widths, counts, residual=residual, closing_layers=attention)
 
     def forward(self, cloud: PointCloud) -> Tensor:
         voxels, rows = voxelize_cloud(cloud, self.voxel_size, self.weighting, self.backend)
@@ -78,10 +64,4 @@ class WSCN(PointModel):
         height = xyz[:, 2:] - 1.5  # centred for a storey of 3 m
         # The constant shows the first layer the weight itself, so that it can tell dark from sparse.
         inputs = torch.cat([4 * colour, 2 * place_in_cell, height, torch.ones_like(height)], 1)
-        out = self.unet(voxels.with_features(inputs)).features.index_select(0, rows)
-        if self.head is None:
-            return out
-        own = torch.cat(
-            [(cloud.xyz - xyz[rows]) * (2 / self.voxel_size), 8 * (cloud.rgb / 255 - 0.5 - colour[rows])], 1
-        )
-        return out[:, 16:] + self.head[1]((out[:, :16] + self.head[0](own)).relu())
+        return self.unet(voxels.with_features(inputs)).features.index_select(0, rows)

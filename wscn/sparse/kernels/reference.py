@@ -98,9 +98,7 @@ class TorchBackend:
         """[offsets, in, out] sums of the outer products of `x[i]` and `gradient[u]` over the map's pairs."""
         return torch.stack([x[source].T @ gradient[target] for source, target in kernel_map.pairs])
 
-    def batch_norm(
-        self, x: Tensor, norm: torch.nn.BatchNorm1d, residual: Tensor | None, relu: bool
-    ) -> Tensor:
+    def batch_norm(self, x: Tensor, norm: torch.nn.BatchNorm1d, residual: Tensor | None, relu: bool) -> Tensor:
         """`relu(norm(x) + residual)` on the statistics of `x`, which has two rows or more. Differentiable."""
         return Epilogue(residual=residual, relu=relu).apply(norm(x))
 

@@ -90,9 +90,7 @@ class NumbaBackend(TorchBackend):
         total = partial[0] if shares == 1 else torch.from_numpy(partial.numpy().sum(0))
         return total[..., : gradient.shape[1]]
 
-    def batch_norm(
-        self, x: Tensor, norm: torch.nn.BatchNorm1d, residual: Tensor | None, relu: bool
-    ) -> Tensor:
+    def batch_norm(self, x: Tensor, norm: torch.nn.BatchNorm1d, residual: Tensor | None, relu: bool) -> Tensor:
         if type(norm) is not torch.nn.BatchNorm1d or norm.momentum is None:
             return super().batch_norm(x, norm, residual, relu)
         residual = None if residual is None else residual.float()

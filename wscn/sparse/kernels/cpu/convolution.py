@@ -94,9 +94,7 @@ def weight_gradient(
             stop = min(start + PAIRS_AT_ONCE, end)
             for panel in range(panel_count(width)):
                 column, vectors = _panel_span(width, panel)
-                sum_outer_products(
-                    sums, x, gradient, source, target, start, stop, block * BLOCK, column, vectors
-                )
+                sum_outer_products(sums, x, gradient, source, target, start, stop, block * BLOCK, column, vectors)
 
 
 @kernel

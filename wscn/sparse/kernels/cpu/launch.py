@@ -20,7 +20,7 @@ _IMPORTING_PROCESS = os.getpid()
 def thread_count() -> int:
     if os.getpid() != _IMPORTING_PROCESS:
         return 1  # GNU OpenMP aborts a forked child, such as a data-loader worker, that goes parallel
-    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
 
 
 def kernel(body: Callable[..., None]) -> Callable[..., None]:

@@ -76,12 +76,7 @@ def _append_block(
 
 @kernel
 def _compact_table(
-    block: int,
-    table: np.ndarray,
-    source: np.ndarray,
-    target: np.ndarray,
-    starts: np.ndarray,
-    used: np.ndarray,
+    block: int, table: np.ndarray, source: np.ndarray, target: np.ndarray, starts: np.ndarray, used: np.ndarray
 ) -> None:
     first = block * BLOCK
     _append_block(table, first, min(BLOCK, table.shape[1] - first), source, target, starts[block], used)

@@ -26,9 +26,7 @@ class BatchNormAddRelu(torch.autograd.Function):
         inverse_deviation = (variance + eps) ** -0.5
         terms = np.array([mean, as_array(gamma) * inverse_deviation, as_array(beta)], np.float32)
         y = torch.empty(x.shape)
-        _normalise(
-            _tasks(x), features, terms, ABSENT if residual is None else as_array(residual), relu, y.numpy()
-        )
+        _normalise(_tasks(x), features, terms, ABSENT if residual is None else as_array(residual), relu, y.numpy())
 
         context.save_for_backward(x, y if relu else None)
         context.terms, context.inverse_deviation = terms, inverse_deviation
@@ -40,11 +38,7 @@ class BatchNormAddRelu(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(context: Any, output_gradient: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
         x, y = context.saved_tensors
-        features, gradient, gate = (
-            as_array(x),
-            as_array(output_gradient),
-            ABSENT if y is None else as_array(y),
-        )
+        features, gradient, gate = (as_array(x), as_array(output_gradient), ABSENT if y is None else as_array(y))
         inverse_deviation, (mean, gain, _beta) = context.inverse_deviation, context.terms
         drift, correlation = _column_means(gradient, features, gate, mean[None], False)
         terms = np.array([mean, gain, drift, correlation * inverse_deviation**2], np.float32)
@@ -54,23 +48,14 @@ class BatchNormAddRelu(torch.autograd.Function):
         gated = ABSENT if residual_gradient is None else residual_gradient.numpy()
         _input_gradient(_tasks(x), gradient, features, gate, terms, x_gradient.numpy(), gated)
         gamma_gradient = torch.from_numpy(correlation * inverse_deviation * len(x)).float()
-        return (
-            x_gradient,
-            gamma_gradient,
-            torch.from_numpy(drift * len(x)).float(),
-            residual_gradient,
-            None,
-            None,
-        )
+        return (x_gradient, gamma_gradient, torch.from_numpy(drift * len(x)).float(), residual_gradient, None, None)
 
 
 def _tasks(x: Tensor | np.ndarray) -> int:
     return -(-len(x) // ROWS)
 
 
-def _column_means(
-    a: np.ndarray, x: np.ndarray, gate: np.ndarray, centre: np.ndarray, centre_both: bool
-) -> np.ndarray:
+def _column_means(a: np.ndarray, x: np.ndarray, gate: np.ndarray, centre: np.ndarray, centre_both: bool) -> np.ndarray:
     """[2, C] float64 means of `a` and of `a * (x - centre)`, where `a` is first gated or centred."""
     sums = np.empty((_tasks(x), 2, x.shape[1]), np.float32)
     _column_sums(len(sums), a, x, gate, centre, centre_both, sums)
@@ -79,13 +64,7 @@ def _column_means(
 
 @kernel
 def _column_sums(
-    task: int,
-    a: np.ndarray,
-    x: np.ndarray,
-    gate: np.ndarray,
-    centre: np.ndarray,
-    centre_both: bool,
-    sums: np.ndarray,
+    task: int, a: np.ndarray, x: np.ndarray, gate: np.ndarray, centre: np.ndarray, centre_both: bool, sums: np.ndarray
 ) -> None:
     totals = aligned_zeros(2, x.shape[1])  # in `sums`, neighbouring tasks would fight over cache lines
     for row in range(task * ROWS, min((task + 1) * ROWS, len(x))):
@@ -102,9 +81,7 @@ def _column_sums(
 
 
 @kernel
-def _normalise(
-    task: int, x: np.ndarray, terms: np.ndarray, residual: np.ndarray, relu: bool, y: np.ndarray
-) -> None:
+def _normalise(task: int, x: np.ndarray, terms: np.ndarray, residual: np.ndarray, relu: bool, y: np.ndarray) -> None:
     for row in range(task * ROWS, min((task + 1) * ROWS, len(x))):
         for channel in range(0, x.shape[1], LANES):
             mean, gain, beta = load(terms, 0, channel), load(terms, 1, channel), load(terms, 2, channel)

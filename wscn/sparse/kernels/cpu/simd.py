@@ -25,7 +25,7 @@ TILE_SHAPES = {
 
 
 def _instruction_set() -> str:
-    features = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+    features = numba.config.CPU_FEATURES
     enabled = (codegen.get_host_cpu_features() if features is None else features).split(",")
     # Every other CPU has 128-bit vectors, as NEON does.
     return "avx512" if "+avx512f" in enabled else "avx2" if "+avx" in enabled else "neon"
@@ -114,9 +114,7 @@ def store(typing_context: Any, matrix: Any, row: Any, column: Any, value: Any) -
             with whole:
                 emit_store(builder, arguments[3], pointer)
             with partial, cgutils.for_range(builder, left) as lane:
-                builder.store(
-                    builder.extract_element(arguments[3], lane.index), builder.gep(pointer, [lane.index])
-                )
+                builder.store(builder.extract_element(arguments[3], lane.index), builder.gep(pointer, [lane.index]))
 
     return numba.void(matrix, numba.int64, numba.int64, vector), generate
 

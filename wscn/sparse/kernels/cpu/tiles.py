@@ -32,9 +32,7 @@ class _Emitter:
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         self.builder = builder
         self.arguments = [
-            context.make_array(kind)(context, builder, value)
-            if isinstance(kind, numba.types.Array)
-            else value
+            context.make_array(kind)(context, builder, value) if isinstance(kind, numba.types.Array) else value
             for kind, value in zip(signature.args, arguments, strict=True)
         ]
 
@@ -75,9 +73,7 @@ class _Emitter:
         results = []
         for scalar, row in zip(scalars, sums, strict=True):
             factor = emit_splat(builder, builder.load(scalar))
-            results.append(
-                [emit_multiply_add(builder, factor, *terms) for terms in zip(vectors, row, strict=True)]
-            )
+            results.append([emit_multiply_add(builder, factor, *terms) for terms in zip(vectors, row, strict=True)])
             for total, result in zip(row, results[-1], strict=True):
                 total.add_incoming(ZERO, before)
                 total.add_incoming(result, loop)

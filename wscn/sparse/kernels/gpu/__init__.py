@@ -1,5 +1,6 @@
 """The Triton back end. Maps are built on the device, and no convolution waits for the host."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -43,8 +44,9 @@ def _list_true(flags: Tensor) -> tuple[Tensor, Tensor]:
     return columns.int().contiguous(), flags.sum(1, dtype=torch.int32)
 
 
-def tile_settings(offsets: int, in_channels: int, out_channels: int, dtype: torch.dtype) -> dict[str, Any]:
-    """Compile-time arguments, chosen by a layer's shape alone."""
+def tile_settings(shape: Sequence[int], dtype: torch.dtype) -> dict[str, Any]:
+    """Compile-time arguments, chosen by a layer's shape [offsets, in, out] alone."""
+    offsets, in_channels, out_channels = shape
 
     def side(channels: int, most: int) -> int:
         return min(max(triton.next_power_of_2(channels), 16), most)
@@ -89,7 +91,7 @@ class TritonBackend(TorchBackend):
         output_scale: Tensor | None,
         epilogue: Epilogue,
     ) -> Tensor:
-        y, settings = x.new_empty(kernel_map.outputs, weight.shape[2]), tile_settings(*weight.shape, x.dtype)
+        y, settings = x.new_empty(kernel_map.outputs, weight.shape[2]), tile_settings(weight.shape, x.dtype)
         transposed = not weight.is_contiguous()  # the input gradient's weights are read where they lie
         optional = (input_scale, output_scale, epilogue.gain, epilogue.bias, epilogue.residual)
         with torch.cuda.device_of(x):
@@ -110,7 +112,7 @@ class TritonBackend(TorchBackend):
     def weight_gradient(self, x: Tensor, gradient: Tensor, kernel_map: KernelMap) -> Tensor:
         offsets, tiles = kernel_map.occupied.shape
         shape = (offsets, x.shape[1], gradient.shape[1])
-        settings = tile_settings(*shape, x.dtype)
+        settings = tile_settings(shape, x.dtype)
         down, across = triton.cdiv(shape[1], settings["INS"]), triton.cdiv(shape[2], settings["OUTS"])
         shares = max(min(_PROGRAMS // (offsets * down * across), tiles // 4), 1)
         partial = x.new_empty(shares, *shape, dtype=torch.float32)

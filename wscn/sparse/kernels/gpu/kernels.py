@@ -6,12 +6,10 @@ Voxel counts are never specialised on, so a new scene compiles nothing. Row offs
 import triton
 import triton.language as tl
 
-Pointer = Scalar = tl.tensor
-
 
 @triton.jit(do_not_specialize=["count", "halvings"])
 def search(
-    keys: Pointer, shifts: Pointer, table: Pointer, count: Scalar, halvings: Scalar, ROWS: tl.constexpr
+    keys: tl.tensor, shifts: tl.tensor, table: tl.tensor, count: tl.tensor, halvings: tl.tensor, ROWS: tl.constexpr
 ) -> None:
     """One program finds one offset's neighbours for a tile of rows, by bisection."""
     row, k = tl.program_id(0) * ROWS + tl.arange(0, ROWS), tl.program_id(1)
@@ -26,7 +24,7 @@ def search(
 
 
 @triton.jit
-def _gather(matrix: Pointer, row: Scalar, column: Scalar, WIDTH: tl.constexpr) -> Scalar:
+def _gather(matrix: tl.tensor, row: tl.tensor, column: tl.tensor, WIDTH: tl.constexpr) -> tl.tensor:
     """[rows, columns] of a matrix, with zeros for row -1 and for columns past its width."""
     inside = (row[:, None] >= 0) & (column[None, :] < WIDTH)
     return tl.load(matrix + row[:, None].to(tl.int64) * WIDTH + column[None, :], mask=inside, other=0.0)
@@ -34,18 +32,18 @@ def _gather(matrix: Pointer, row: Scalar, column: Scalar, WIDTH: tl.constexpr) -
 
 @triton.jit
 def convolve(
-    x: Pointer,
-    weight: Pointer,
-    table: Pointer,
-    order: Pointer,
-    offsets_of_tile: Pointer,
-    offset_counts: Pointer,
-    input_scale: Pointer,
-    output_scale: Pointer,
-    gain: Pointer,
-    bias: Pointer,
-    residual: Pointer,
-    y: Pointer,
+    x: tl.tensor,
+    weight: tl.tensor,
+    table: tl.tensor,
+    order: tl.tensor,
+    offsets_of_tile: tl.tensor,
+    offset_counts: tl.tensor,
+    input_scale: tl.tensor,
+    output_scale: tl.tensor,
+    gain: tl.tensor,
+    bias: tl.tensor,
+    residual: tl.tensor,
+    y: tl.tensor,
     OFFSETS: tl.constexpr,
     IN: tl.constexpr,
     OUT: tl.constexpr,
@@ -70,9 +68,7 @@ def convolve(
             scale = tl.load(input_scale + source, mask=source >= 0, other=0.0)
             features = (features.to(tl.float32) * scale[:, None]).to(features.dtype)
         if TRANSPOSED:
-            matrix = tl.trans(
-                _gather(weight + k * (IN * OUT), tl.where(column < OUT, column, -1), channel, IN)
-            )
+            matrix = tl.trans(_gather(weight + k * (IN * OUT), tl.where(column < OUT, column, -1), channel, IN))
         else:
             matrix = _gather(weight + k * (IN * OUT), tl.where(channel < IN, channel, -1), column, OUT)
         total = tl.dot(features, matrix, total, input_precision=PRECISION)
@@ -94,15 +90,15 @@ def convolve(
 
 @triton.jit(do_not_specialize=["tiles", "shares"])
 def weight_gradient(
-    x: Pointer,
-    gradient: Pointer,
-    table: Pointer,
-    order: Pointer,
-    tiles_of_offset: Pointer,
-    tile_counts: Pointer,
-    partial: Pointer,
-    tiles: Scalar,
-    shares: Scalar,
+    x: tl.tensor,
+    gradient: tl.tensor,
+    table: tl.tensor,
+    order: tl.tensor,
+    tiles_of_offset: tl.tensor,
+    tile_counts: tl.tensor,
+    partial: tl.tensor,
+    tiles: tl.tensor,
+    shares: tl.tensor,
     OFFSETS: tl.constexpr,
     IN: tl.constexpr,
     OUT: tl.constexpr,
