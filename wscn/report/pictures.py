@@ -32,8 +32,8 @@ class Canvas:
         low, high = extent(position)
         pixels_per_metre = 0.9 * (np.array([width, height]) / np.maximum(high - low, 1e-3)[:2]).min()
         position = (position - (low + high) / 2) * pixels_per_metre + [width / 2, height / 2, 0]
-        # Discs that would cover the picture about twice over leave few holes at any density.
-        radius = np.clip(np.sqrt(2.0 * width * height / (np.pi * len(rows))), 1, 8)
+        # Discs that would cover the picture three times over leave few holes at any density.
+        radius = np.clip(np.sqrt(3 * width * height / (np.pi * len(rows))), 1, 8)
         nearest = _nearest_discs(position, width, height, radius)
         self.empty = nearest == len(rows)
         self.rows = np.append(rows, 0)[nearest]

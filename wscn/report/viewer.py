@@ -70,7 +70,7 @@ class _Window:
         camera, size = window.get_view_control(), float(np.linalg.norm(box[1] - box[0]))
         camera.set_front(TOWARDS_EYE)
         camera.set_up([0, 0, 1])
-        camera.set_zoom(0.9)
+        camera.set_zoom(0.7)
         self.legend_distance = size / 200
         camera.set_constant_z_near(self.legend_distance / 2)
         window.get_render_option().point_size = float(np.clip(1200 / len(self.xyz) ** 0.5, 2, 7))

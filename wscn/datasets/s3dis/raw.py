@@ -50,6 +50,8 @@ def _class_of(file: Path) -> int:
 
 def _read_object(file: Path) -> np.ndarray:
     text = file.read_bytes()
+    if not text:
+        log.warning("%s: it is empty, so adds no points", file)
     with naming(file):
         try:
             return parse_rows(text, 6)
