@@ -4,6 +4,7 @@ import argparse
 import json
 import multiprocessing
 import statistics
+import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -25,6 +26,7 @@ ENGINES: dict[str, Callable[[], Contender]] = {
     "spconv": partial(Spconv, VARIANT, "spconv"),
     "spconv, 1 thread": partial(Spconv, VARIANT, "spconv", threads=1),  # on more, a race makes rows wrong
 }
+_TRAINING_FLOATS_PER_VOXEL = 4500
 MODES = {"inference": Contender.infer, "training": Contender.train}
 
 
@@ -34,6 +36,8 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="where to write the results")
     parser.add_argument("--quick", action="store_true", help="one room only, and no memory measurement")
     options = parser.parse_args()
+    if options.json:
+        options.json.parent.mkdir(parents=True, exist_ok=True)
     keep_freed_memory()
 
     engines = {}
@@ -46,7 +50,7 @@ def main() -> None:
     plan = [(room, 3)] if options.quick else [(room, 5), (4 * room, 2), (10 * room, 1), (500_000, 1)]
     sizes = [_measure(engines, options.data, size, rounds, warm_up=size == room) for size, rounds in plan]
     del engines
-    if not options.quick:
+    if not options.quick and sys.platform == "linux":
         _add_peak_memory(sizes, options.data)
 
     results: dict[str, Any] = {"data": str(options.data or "generated rooms"), "torch": torch.__version__}
@@ -73,7 +77,7 @@ def _measure(engines: dict[str, Contender], data: Path | None, size: int, rounds
 
     result: dict[str, Any] = {"voxels": size, "relative_error": errors}
     if not warm_up:  # grow the heap to this size, so that whoever runs first is not charged for it
-        torch.ones(size, 5000)
+        torch.ones(size, _TRAINING_FLOATS_PER_VOXEL)
     for mode, run in MODES.items():
         seconds = interleaved({name: partial(run, engine, voxels) for name, engine in engines.items()}, rounds, warm_up)
         result[mode] = seconds

@@ -6,6 +6,7 @@ Needs only torch, Triton and NumPy; spconv-triton is timed if it is installed. E
 import argparse
 import importlib.util
 import json
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,7 @@ def main() -> None:
     ]
     results = {"hardware": torch.cuda.get_device_name(), "data": str(options.data or "generated rooms"), "sizes": sizes}
     if options.json:
+        options.json.parent.mkdir(parents=True, exist_ok=True)
         options.json.write_text(json.dumps(results, indent=2) + "\n")
     print(f"Every check passed on {results['hardware']}.")
 
@@ -92,27 +94,22 @@ def compare_speed(voxels: Voxels, variant: str, rounds: int) -> dict[str, Any]:
     torch.backends.cuda.matmul.fp32_precision = "ieee"
     expected = Ours(variant, "torch", device=device).infer(voxels)
     torch.backends.cuda.matmul.fp32_precision = "tf32"
-    builders = {"wscn": partial(Ours, variant, "triton", device=device)}
+    builders: dict[str, Callable[..., Contender]] = {"wscn": partial(Ours, variant, "triton", device=device)}
     if importlib.util.find_spec("spconv_triton"):
         vars(importlib.import_module("spconv_triton.constants"))["SPCONV_ALLOW_TF32"] = True
-        builders["spconv-triton"] = partial(Spconv, variant, "spconv_triton", device=device)  # type: ignore[assignment,arg-type]
+        builders["spconv-triton"] = partial(Spconv, variant, "spconv_triton", device=device)
 
     result: dict[str, Any] = {"voxels": len(voxels.labels)}
     for mode, run in (("inference", Contender.infer), ("training", Contender.train)):
         runs = {}
         for name, build in builders.items():
             for precision in ("tf32", "fp16", "bf16"):
-                half = PRECISIONS[precision][0]
-                engine = build(half=half)
-                if mode == "inference" and half:  # the best case for both: no casts of the weights
-                    engine.unet.to(half)
-                error = relative_error(engine.infer(voxels), expected)
-                if error <= 10 * PRECISIONS[precision][2]:
-                    runs[f"{name} {precision}"] = partial(run, engine, voxels)
-                elif name == "wscn":
-                    raise SystemExit(f"Our {precision} logits are off by {error:.0e}.")
-                else:
-                    print(f"{name} {precision} is off by {error:.0e}, and is left out")
+                try:
+                    runs[f"{name} {precision}"] = _checked_run(build, precision, run, voxels, expected)
+                except Exception as error:
+                    if name == "wscn":
+                        raise
+                    print(f"{name} {precision} is left out: {error}")
         result[mode] = seconds = interleaved(runs, rounds)
         best = [
             min((value for key, value in seconds.items() if key.startswith(name)), default=None) for name in builders
@@ -121,6 +118,20 @@ def compare_speed(voxels: Voxels, variant: str, rounds: int) -> dict[str, Any]:
         timings = ", ".join(f"{name} {1e3 * value:.1f} ms" for name, value in seconds.items())
         print(f"{result['voxels']:,} voxels, {mode}: {timings}; speed-up {result[f'{mode}_speedup']}", flush=True)
     return result
+
+
+def _checked_run(
+    build: Callable[..., Contender], precision: str, run: Callable[..., object], voxels: Voxels, expected: Tensor
+) -> Callable[[], object]:
+    half, _, tolerance = PRECISIONS[precision]
+    engine = build(half=half)
+    if half and run is Contender.infer:  # the best case for both engines: no casts of the weights
+        engine.unet.to(half)
+    error = relative_error(engine.infer(voxels), expected)
+    if not error <= 10 * tolerance:
+        raise ArithmeticError(f"its {precision} logits are off by {error:.0e}")
+    run(engine, voxels)
+    return partial(run, engine, voxels)
 
 
 if __name__ == "__main__":

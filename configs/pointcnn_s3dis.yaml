@@ -17,7 +17,6 @@ train:
   warmup: 0.0
 loss:
   class_weights: none
-  lovasz: 0.0
 augment:
   crop: 1.5
   max_points: 2048

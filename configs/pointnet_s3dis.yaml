@@ -18,7 +18,6 @@ train:
   warmup: 0.0
 loss:
   class_weights: none
-  lovasz: 0.0
 augment:
   crop: 1.0
   max_points: 4096

@@ -10,8 +10,6 @@ model:
     dpa_stages: []
 dataset:
   class_path: wscn.datasets.S3DIS
-  init_args:
-    test_area: 5
 data: data/s3dis
 train:
   epochs: 100
@@ -25,7 +23,6 @@ train:
   warmup: 0.0
 loss:
   class_weights: none
-  lovasz: 0.0
 augment:
   mix: 0.0
   thin: 0.0

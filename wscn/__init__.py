@@ -7,13 +7,17 @@ if TYPE_CHECKING:
     from wscn.engine.predictor import Segmenter
 
 
-def load(checkpoint: str | Path, device: str = "auto", trust_code: bool = False) -> "Segmenter":
+def load(checkpoint: str | Path, device: str = "auto", backend: str = "auto", trust_code: bool = False) -> "Segmenter":
     """A trained model, from a run folder or a checkpoint file.
 
+    `backend` replaces the one that it was trained on.
     `trust_code` allows a checkpoint that names a model class outside `wscn` to import it.
     """
     # Imported here, so that `import wscn` and `wscn --help` do not wait for torch.
     from wscn.engine.checkpoint import Checkpoint
     from wscn.engine.predictor import Segmenter
 
-    return Segmenter.from_checkpoint(Checkpoint.load(Path(checkpoint), trust_code), device)
+    stored = Checkpoint.load(Path(checkpoint), trust_code)
+    if "backend" in stored.config.model.get("init_args", {}):
+        stored.config.model["init_args"]["backend"] = backend
+    return Segmenter.from_checkpoint(stored, device)

@@ -5,13 +5,21 @@ import sys
 for absent in "numba pyarrow rich yaml jsonargparse matplotlib plyfile PIL jinja2 platformdirs filelock".split():
     sys.modules[absent] = None
 
-# The interpreter holds bf16 as its raw bits, and its `dot` multiplies those as integers. Widen them first.
+# The interpreter holds bf16 as its raw bits, and its `dot` multiplies those as integers.
+# Its casts also truncate, where a GPU rounds.
+import torch
 import triton.language as tl
 from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 def widen(x):
     return TensorHandle((x.data.astype("uint32") << 16).view("float32"), tl.float32) if x.dtype == tl.bfloat16 else x
 dot = InterpreterBuilder.create_dot
 InterpreterBuilder.create_dot = lambda self, a, b, *rest: dot(self, widen(a), widen(b), *rest)
+cast = InterpreterBuilder.cast_impl
+def round_then_cast(self, x, to):
+    if (x.dtype, to.scalar) == (tl.float32, tl.bfloat16):
+        x = TensorHandle(torch.tensor(x.data).bfloat16().float().numpy(), tl.float32)
+    return cast(self, x, to)
+InterpreterBuilder.cast_impl = round_then_cast
 
 from benchmarks import gpu
 from benchmarks.scenes import voxel_batch

@@ -54,6 +54,7 @@ def test_unlike_runs_are_refused(fake, tmp_path, refusal):
     five, same = fake("five", [[1, 0], [0, 1]]), [[1, 0], [0, 1]]
     assert "different data" in refusal("compare", five, fake("six", same, fold=6, minutes=3))
     assert "different data" in refusal("compare", five, fake("six", same, fold=6), fake("one", same, seed=1))
+    assert "different data sets" in refusal("compare", five, fake("other", same, fold=6, dataset="yours"))
     assert "both score area 5" in refusal("compare", five, five)
     assert "no such file" in refusal("compare", tmp_path)
     (tmp_path / "metrics.json").write_text("[]")

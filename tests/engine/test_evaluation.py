@@ -85,3 +85,15 @@ def test_bad_checkpoints_are_refused_and_run_no_code(run, tmp_path, refusal, mon
     file.write_bytes((run / "last.pt").read_bytes()[:-500])
     assert "bad.pt: it is damaged" in refusal("eval", f"--checkpoint={file}")
     assert not [*tmp_path.glob("*.sprung"), *tmp_path.glob("eval*")]
+
+
+def test_another_runs_results_are_not_replaced(run, tmp_path, refusal):
+    shutil.copy(run / "last.pt", tmp_path)
+    assert "other results" in refusal("eval", f"--checkpoint={tmp_path}", f"--out={run}")
+
+
+def test_a_checkpoint_loads_without_the_back_end_it_was_trained_on(run, cloud, tmp_path):
+    content = torch.load(run / "last.pt")
+    content["config"]["model"]["init_args"]["backend"] = "triton"
+    torch.save(content, tmp_path / "last.pt")
+    assert np.array_equal(*(wscn.load(folder, "cpu").label(cloud).labels for folder in (run, tmp_path)))

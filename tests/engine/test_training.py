@@ -69,6 +69,9 @@ def test_resume_after_ctrl_c_ends_on_the_same_weights(tiny, uninterrupted, tmp_p
         patch.setattr(Trainer, "step", interrupted)
         refusal(*tiny, f"--out={tmp_path}", code=130)
     assert Checkpoint.load(tmp_path).training_state["step"] == 2
+    main(["eval", f"--checkpoint={tmp_path}"])
+    assert "had not finished" in (tmp_path / "eval/report.html").read_text()
+    assert "had not finished" in refusal("compare", tmp_path / "eval")
     assert "seed was 0, and is now 4" in refusal("train", f"--out={tmp_path}", "--resume", "--seed=4")
     main([*tiny, f"--out={tmp_path}", "--resume", "--train.workers=2"])
     assert same_weights(tmp_path, uninterrupted)
@@ -104,9 +107,21 @@ def test_a_run_folder_is_never_overwritten(tiny, uninterrupted, tmp_path, refusa
     assert "not empty" in refusal(*tiny, f"--out={tmp_path}")
 
 
+def test_a_run_that_learned_nothing_can_start_again(tiny, uninterrupted, tmp_path, monkeypatch, refusal):
+    def exhaust(*_):
+        raise torch.OutOfMemoryError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "step", exhaust)
+        assert "lower train.batch_size" in refusal(*tiny, f"--out={tmp_path}", "--train.batch_size=99")
+    main([*tiny, f"--out={tmp_path}"])
+    assert same_weights(tmp_path, uninterrupted)
+
+
 def test_resuming_a_finished_run_only_evaluates(uninterrupted, tmp_path):
     shutil.copy(uninterrupted / "last.pt", tmp_path)
-    main(["train", f"--out={tmp_path}", "--resume"])
+    (tmp_path / "mine.yaml").write_text("data: elsewhere")
+    main(["train", f"--cfg={tmp_path}/mine.yaml", f"--out={tmp_path}", "--resume"])
     assert same_weights(tmp_path, uninterrupted)
     assert (tmp_path / "report.html").exists()
 

@@ -38,16 +38,22 @@ def test_same_bits_on_every_run_and_thread_count():
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_workers_forked_after_a_parallel_kernel(python):
     program = """
-import torch
+import os, torch
+from wscn.sparse.kernels.cpu import NumbaBackend
 from wscn.sparse import SubmanifoldConv3d, voxelize
 torch.set_num_threads(2)
 xyz, layer = torch.randn(9000, 3), SubmanifoldConv3d(3, 16).requires_grad_(False)
 def convolve(_): return layer(voxelize(xyz, xyz, 0.1)[0]).features
-first = convolve(0)
-loader = torch.utils.data.DataLoader(range(2), collate_fn=convolve, num_workers=2, multiprocessing_context="fork")
-print(sum(torch.equal(first, result) for result in loader))
+first, keys = convolve(0), torch.arange(5000)
+print(torch.get_num_threads())
+def compare(_): return bool((convolve(0).numpy() == first.numpy()).all())
+print(sum(torch.utils.data.DataLoader(range(2), collate_fn=compare, num_workers=2, multiprocessing_context="fork")))
+if not os.fork():  # unlike a data loader, a bare fork leaves torch's thread count as it was
+    NumbaBackend().search(keys, keys[:2])
+    os._exit(0)
+print(os.wait()[1])
 """
-    assert python("-c", program).strip() == "2"
+    assert python("-c", program, NUMBA_NUM_THREADS="4").split() == ["2", "2", "0"]
 
 
 def test_features_past_two_gibibytes():

@@ -7,7 +7,7 @@ from sklearn import metrics
 
 from wscn.samples import PointCloud
 from wscn.tasks.metrics import Scores, confusion_matrix
-from wscn.tasks.segmentation import Loss, Segmentation, lovasz_softmax
+from wscn.tasks.segmentation import Loss, Segmentation
 
 
 def score(truth, prediction, classes):
@@ -36,12 +36,5 @@ def test_absent_classes():
 def test_class_weighted_loss():
     cloud = PointCloud(torch.zeros(6, 3), labels=torch.tensor([0, 0, 0, 0, 1, -1], dtype=torch.int16))
     logits = torch.tensor([[0.5, 0.25, 0.25]] * 6).log()
-    loss = Segmentation(Loss("inverse_sqrt", lovasz=0), 3, [cloud], torch.device("cpu")).loss(logits, cloud)
+    loss = Segmentation(Loss("inverse_sqrt"), 3, [cloud], torch.device("cpu")).loss(logits, cloud)
     assert loss.item() == pytest.approx((4 * 0.5 * np.log(2) + np.log(4)) / (4 * 0.5 + 1))
-
-
-def test_lovasz_of_hard_predictions_is_one_minus_iou():
-    truth, prediction = np.random.default_rng(0).integers([[-1], [0]], 4, (2, 200))
-    logits = 50 * torch.nn.functional.one_hot(torch.from_numpy(prediction), 5).T.float()
-    iou = metrics.jaccard_score(truth[truth >= 0], prediction[truth >= 0], average="macro")
-    assert lovasz_softmax(logits, torch.from_numpy(truth)).item() == pytest.approx(1 - iou, abs=1e-5)

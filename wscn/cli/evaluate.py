@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wscn.cli.paths import unused
+from wscn.errors import require
 
 
 def main(arguments: list[str]) -> None:
@@ -32,4 +33,6 @@ def main(arguments: list[str]) -> None:
     config = replace(config, data=options.data or config.data, device=options.device)
     keep_freed_memory()
     out = options.out or unused(file.parent / "eval")
+    theirs = checkpoint_file(out)
+    require(not theirs.is_file() or theirs.samefile(file), f"{out}: it holds other results; choose another --out")
     evaluate(replace(checkpoint, config=config), file, out, options.tta, options.save_predictions)

@@ -44,7 +44,10 @@ def parse_config(file: Path | None, stored: Config | None, overrides: list[str])
             values = parser.parse_object(stored.to_dict())
     if file is not None:
         with naming(file), _as_input_error():
-            values = parser.parse_object(_read_yaml(file), values)
+            written = _read_yaml(file)
+            if stored is not None:
+                written.pop("data", None)  # a run stays on its data, unless the command line moves it
+            values = parser.parse_object(written, values)
     with _as_input_error():
         plain = yaml.safe_load(parser.dump(parser.parse_args(overrides, values), format="yaml"))
     for section in ("model", "dataset"):

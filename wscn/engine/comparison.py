@@ -63,6 +63,7 @@ def _read(path: Path) -> _Run:
         raise InputError(f"{file}: not the metrics of a wscn evaluation ({error})") from None
     require(not missing, f"{file}: it lacks {', '.join(sorted(missing))}; evaluate the run again")
     require(square, f"{file}: its confusion matrix does not match its classes")
+    require(metrics["protocol"]["finished"], f"{file}: its training had not finished; resume the run first")
     return _Run(path, metrics, metrics["protocol"])
 
 
@@ -75,6 +76,12 @@ def _require_same_data(groups: list[list[_Run]]) -> list[_Run]:
     for folds in groups:
         scored: dict[str, Path] = {}
         for run in folds:
+            first = groups[0][0]
+            require(
+                (run.protocol["dataset"], list(run.metrics["iou"]))
+                == (first.protocol["dataset"], list(first.metrics["iou"])),
+                f"{first.path} and {run.path} were scored on different data sets, so cannot be compared",
+            )
             for scene in run.protocol["scenes"]:
                 require(
                     scene not in scored,
@@ -83,11 +90,11 @@ def _require_same_data(groups: list[list[_Run]]) -> list[_Run]:
                 scored[scene] = run.path
         data = [sorted(run.protocol["fingerprint"] for run in group) for group in (folds, groups[0])]
         if data[0] != data[1]:
-            first, other = (
+            wanted, other = (
                 " + ".join(f"{run.path} ({run.metrics['count']:,} points)" for run in group)
                 for group in (groups[0], folds)
             )
-            raise InputError(f"these were scored on different data, so cannot be compared: {first}, and {other}")
+            raise InputError(f"these were scored on different data, so cannot be compared: {wanted}, and {other}")
     return groups[0]
 
 

@@ -16,8 +16,6 @@ T = TypeVar("T")
 
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
-_CIRCUMSTANCES = {"data", "device", "train.workers", "train.precision", "dataset.cache", "model.backend"}
-
 
 class ClassSpec(TypedDict):
     """A class and its constructor's arguments, as plain data."""
@@ -48,7 +46,7 @@ class Training:
 
     epochs: int = 100
     repeats: int = 30
-    batch_size: int = 4
+    batch_size: int = 2
     optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
     learning_rate: float = 0.006
     momentum: float = 0.9
@@ -105,9 +103,9 @@ class Config:
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
-    def recipe(self) -> dict[str, Any]:
-        """What the run learns, by dotted key: the settings less those that say where and on what it works."""
-        return {key: value for key, value in _flatten(self.to_dict()) if key not in _CIRCUMSTANCES}
+    def settings(self) -> dict[str, Any]:
+        """By dotted key, as on the command line."""
+        return dict(_flatten(self.to_dict()))
 
     def build_model(self, num_classes: int) -> PointModel:
         return _build(self.model, PointModel, num_classes=num_classes)

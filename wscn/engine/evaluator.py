@@ -23,6 +23,7 @@ from wscn.tasks.metrics import Scores, confusion_matrix
 log = logging.getLogger(__name__)
 
 PICTURED_SCENES = 6
+_NOT_OF_THE_RECIPE = {"seed", "data", "device", "dataset.test_area", "dataset.cache", "train.workers"}
 
 
 def evaluate(
@@ -66,10 +67,11 @@ def evaluate(
         seen_in_training=[scene.name for scene in split.test if scene.name in checkpoint.trained_on],
         fingerprint=f"{fingerprint:08x}",
         checkpoint=str(source),
-        recipe={key: value for key, value in config.recipe().items() if key not in ("seed", "dataset.test_area")},
+        recipe={key: value for key, value in config.settings().items() if key not in _NOT_OF_THE_RECIPE},
         seed=config.seed,
         hardware=describe_hardware(segmenter.device),
         step=checkpoint.history[-1]["step"] if checkpoint.history else 0,
+        finished=checkpoint.training_state is None,
         tta=tta,
         refinement=False,
         depth_source=None,

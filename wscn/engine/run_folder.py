@@ -24,7 +24,11 @@ class RunFolder:
 
     def require_unused(self) -> None:
         if (self.path / FILE_NAME).exists():
-            raise InputError(f"{self.path}: it holds a run; continue it with --resume, or choose another --out")
+            state = Checkpoint.load(self.path, trust_code=True).training_state  # loading alone imports nothing
+            untrained = state is not None and state["step"] == 0
+            return require(
+                untrained, f"{self.path}: it holds a run; continue it with --resume, or choose another --out"
+            )
         used = [entry for entry in self.path.glob("[!.]*") if entry.name != DEMO_ROOMS]
         require(not used, f"{self.path}: the folder is not empty; choose another --out")
 

@@ -42,7 +42,7 @@ class Trainer:
         self.schedule = Schedule(config.train, len(split.train), config.minutes)
         self.history: list[Epoch] = []
         self.tally = self.task.new_tally()
-        self.seconds_validating = self.seconds_saving = 0.0
+        self.seconds_validating = self.seconds_per_validation = self.seconds_saving = 0.0
 
     def fit(self, run: RunFolder) -> Checkpoint:
         """Train to the end of the schedule, and return the last checkpoint."""
@@ -94,18 +94,23 @@ class Trainer:
         self._require_finite("loss", loss.item())
         if not self.scaler.is_enabled():  # the scaler expects overflows, and skips those steps itself
             gradients = [weight.grad for weight in self.model.parameters() if weight.grad is not None]
-            self._require_finite("gradient", torch.nn.utils.get_total_norm(gradients, foreach=True).item())
+            self._require_finite("gradient", torch.nn.utils.get_total_norm(gradients).item())
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.tally.add(logits, batch, loss.item())
 
-    def validate(self) -> dict[str, float | None]:
-        tally = self.task.new_tally()
-        for scene in self.split.test:
-            cloud = scene.load().to(self.device)
+    def validate(self, optional: bool) -> dict[str, float | None] | None:
+        """An optional pass is given up as soon as it promises to overrun its share of a time budget."""
+        tally, scenes, seconds = self.task.new_tally(), self.split.test, 0.0
+        for done, scene in enumerate(scenes, 1):
+            if optional and not self.schedule.can_spare(self.seconds_validating + self.seconds_per_validation):
+                return None
+            started, cloud = time.monotonic(), scene.load().to(self.device)
             if self.task.has_targets(cloud):
                 logits = self.segmenter.logits(cloud)
                 tally.add(logits, cloud, self.task.loss(logits, cloud).item())
+            seconds += time.monotonic() - started
+            self.seconds_per_validation = seconds * len(scenes) / done
         return tally.summary()
 
     def checkpoint(self) -> Checkpoint:
@@ -142,7 +147,7 @@ class Trainer:
                 minutes=schedule.seconds / 60,
                 learning_rate=self.optimizer.param_groups[0]["lr"],
                 train=self.tally.summary(),
-                validation=self.validate() if last or schedule.can_spare(self.seconds_validating) else None,
+                validation=self.validate(optional=not last),
             )
         )
         self.tally = self.task.new_tally()

@@ -5,16 +5,21 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from wscn.engine.checkpoint import FILE_NAME, Checkpoint
 from wscn.engine.config import Config
 from wscn.engine.evaluator import evaluate
 from wscn.engine.run_folder import RunFolder
 from wscn.engine.scenes import prepare
 from wscn.engine.trainer import Trainer
-from wscn.errors import require
+from wscn.errors import InputError, require
 from wscn.report.results import Metrics
 
 log = logging.getLogger(__name__)
+
+# These say where and on what a run works, not what it learns.
+_FREE_ON_RESUME = {"data", "device", "train.workers", "train.precision", "dataset.cache", "model.backend"}
 
 
 def train(config: Config, out: Path, resume: Checkpoint | None = None, save_predictions: bool = False) -> Metrics:
@@ -48,15 +53,20 @@ def train(config: Config, out: Path, resume: Checkpoint | None = None, save_pred
             parameters = sum(weight.numel() for weight in trainer.model.parameters())
             model = f"{type(trainer.model).__name__} ({parameters / 1e6:.1f} M parameters)"
             log.info("Training %s on %s. Split: %s.", model, trainer.device, split.description)
-            checkpoint = trainer.fit(run)
+            try:
+                checkpoint = trainer.fit(run)
+            except torch.OutOfMemoryError:
+                raise InputError(
+                    f"{trainer.device} ran out of memory; lower train.batch_size or augment.crop"
+                ) from None
         return evaluate(checkpoint, out / FILE_NAME, out, save_predictions=save_predictions)
 
 
 def _require_same_recipe(stored: Config, given: Config) -> None:
-    before, now = stored.recipe(), given.recipe()
+    before, now = stored.settings(), given.settings()
     changes = [
         f"{key} was {before.get(key)}, and is now {now.get(key)}"
-        for key in sorted(before.keys() | now.keys())
+        for key in sorted((before.keys() | now.keys()) - _FREE_ON_RESUME)
         if before.get(key) != now.get(key)
     ]
     require(not changes, f"a resumed run keeps its settings, but {'; '.join(changes)}")

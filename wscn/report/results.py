@@ -28,6 +28,7 @@ class Protocol(TypedDict):
     seed: int
     hardware: str
     step: int
+    finished: bool  # whether training had reached the end of its schedule
     tta: bool
     refinement: bool
     depth_source: str | None
@@ -75,6 +76,8 @@ def caveats(protocol: Protocol) -> list[str]:
     notes = []
     if protocol["synthetic"]:
         notes.append("The data is synthetic: these scores show that the pipeline works, not its accuracy on scans.")
+    if not protocol["finished"]:
+        notes.append(f"Training had not finished: this is the checkpoint of step {protocol['step']:,}.")
     if seen := protocol["seen_in_training"]:
         notes.append(f"The model was trained on {len(seen)} of these scenes, so the scores are too high.")
     return notes

@@ -11,8 +11,6 @@ from wscn.errors import require
 from wscn.samples import IGNORE, PointCloud
 from wscn.tasks.metrics import Scores, confusion_matrix
 
-_LOVASZ_POINTS = 8192  # it sorts once per class, so it sees an even sample of a batch
-
 
 @dataclass(frozen=True)
 class Loss:
@@ -20,14 +18,9 @@ class Loss:
 
     Args:
         class_weights: none, or 1 / sqrt(each class's share of the training points).
-        lovasz: Weight of the Lovász-softmax loss (Berman et al., 2018), a smooth stand-in for 1 - mIoU.
     """
 
     class_weights: Literal["none", "inverse_sqrt"] = "inverse_sqrt"
-    lovasz: float = 0.0
-
-    def __post_init__(self) -> None:
-        require(self.lovasz >= 0, "loss.lovasz cannot be negative")
 
 
 class Tally:
@@ -50,7 +43,7 @@ class Tally:
 
 class Segmentation:
     def __init__(self, settings: Loss, classes: int, training: Iterable[PointCloud], device: torch.device) -> None:
-        self.classes, self.lovasz = classes, settings.lovasz
+        self.classes = classes
         counts = torch.zeros(classes)
         for cloud in training:
             assert cloud.labels is not None
@@ -68,22 +61,7 @@ class Segmentation:
         assert cloud.labels is not None
         # With classes along a leading axis, torch vectorises over points: three times as fast on the CPU.
         by_class, labels = logits.float().T[None], cloud.labels.long()[None]
-        loss = torch.nn.functional.cross_entropy(by_class, labels, self.class_weights, ignore_index=IGNORE)
-        if self.lovasz:
-            every = len(logits) // _LOVASZ_POINTS + 1
-            loss = loss + self.lovasz * lovasz_softmax(by_class[0, :, ::every], labels[0, ::every])
-        return loss
+        return torch.nn.functional.cross_entropy(by_class, labels, self.class_weights, ignore_index=IGNORE)
 
     def new_tally(self) -> Tally:
         return Tally(self.classes)
-
-
-def lovasz_softmax(logits: Tensor, labels: Tensor) -> Tensor:
-    """For `logits` [classes, N] and `labels` [N]: the mean over the classes that are present."""
-    labelled = labels != IGNORE
-    truth = (labels == torch.arange(len(logits), device=labels.device)[:, None]).float()
-    errors, order = ((truth - logits.softmax(0)).abs() * labelled).sort(1, descending=True)
-    truth, total = truth.gather(1, order), truth.sum(1, keepdim=True)
-    jaccard = 1 - (total - truth.cumsum(1)) / (total + (1 - truth).cumsum(1))
-    by_class = (errors * jaccard.diff(dim=1, prepend=torch.zeros_like(total))).sum(1, keepdim=True)
-    return (by_class * (total > 0)).sum() / (total > 0).sum().clamp(min=1)

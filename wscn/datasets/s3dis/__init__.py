@@ -15,6 +15,8 @@ from wscn.samples import PointCloud
 
 SYNTHETIC_MARKER = "SYNTHETIC.txt"  # in the root of generated rooms, so that reports say what they are
 
+_USUAL_TEST_AREA = 5
+_LISTS = ("train.txt", "test.txt")
 _WHERE_TO_GET_IT = """no S3DIS rooms here.
 Request the data set from Stanford (http://buildingparser.stanford.edu/dataset.html) and unzip
 Stanford3dDataset_v1.2_Aligned_Version.zip or Stanford3dDataset_v1.2.zip into this folder, or name its folder
@@ -59,7 +61,9 @@ class S3DIS(Dataset):
 
     classes = CLASSES
 
-    def __init__(self, test_area: int = 5, class_order: ClassOrder = "pointnet", cache: str | None = None) -> None:
+    def __init__(
+        self, test_area: int = _USUAL_TEST_AREA, class_order: ClassOrder = "pointnet", cache: str | None = None
+    ) -> None:
         require(1 <= test_area <= 6, f"dataset.test_area must be from 1 to 6, got {test_area}")
         self.test_area, self.class_order, self.cache = test_area, class_order, cache
 
@@ -71,6 +75,8 @@ class S3DIS(Dataset):
         if listed:
             train, test = _split_by_lists(listed[0], rooms)
             rule = "train.txt and test.txt"
+            if self.test_area != _USUAL_TEST_AREA:
+                rule += f", which override test area {self.test_area}"
         else:
             area = f"Area_{self.test_area}/"
             train = [room for room in rooms if not room.name.startswith(area)]
@@ -93,9 +99,6 @@ class S3DIS(Dataset):
             Room(name, source, self.class_order, CacheEntry.for_source(source, self.class_order, self.cache))
             for name, source in sorted((arrays | folders).items())
         ]
-
-
-_LISTS = ("train.txt", "test.txt")
 
 
 def _edition_folder(root: Path) -> Path:

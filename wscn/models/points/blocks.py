@@ -13,7 +13,7 @@ _POINTS_AT_ONCE = 16_384  # in inference; bounds memory whatever the scene's siz
 
 
 class BlockModel(PointModel):
-    """In training, each crop is one block. In inference, scenes are tiled and each point's logits averaged."""
+    """Clouds are tiled into blocks, and each point's logits averaged. A training crop of `block_size` is one block."""
 
     def __init__(self, num_classes: int, block_size: float, points: int, tilings: int) -> None:
         super().__init__()
@@ -32,12 +32,11 @@ class BlockModel(PointModel):
         if not len(cloud):
             return logits
         batch = cloud.xyz.new_zeros(len(cloud), dtype=torch.int64) if cloud.batch is None else cloud.batch
-        low, high = (_bounds(cloud.xyz, batch) if cloud.bounds is None else cloud.bounds)[batch].unbind(1)
-        size = (high - low).clamp(min=1e-3)
-        place = (cloud.xyz - low) / size
+        own = _bounds(cloud.xyz, batch)[batch]
+        place = _place(cloud.xyz, own if cloud.bounds is None else cloud.bounds[batch])
         colour = (torch.full_like(cloud.xyz, GREY) if cloud.rgb is None else cloud.rgb) / 255
 
-        for rows in self._draw(batch, place, size):
+        for rows in self._draw(batch, _place(cloud.xyz, own), own[:, 1] - own[:, 0]):
             xyz = cloud.xyz[rows]
             centre = (xyz.amin(1, keepdim=True) + xyz.amax(1, keepdim=True)) / 2 * xyz.new_tensor([1, 1, 0])
             found = self.label_blocks(xyz - centre, colour[rows], place[rows])
@@ -47,16 +46,14 @@ class BlockModel(PointModel):
 
     def _draw(self, batch: Tensor, place: Tensor, size: Tensor) -> Iterator[Tensor]:
         """[B, points] rows for each pass of the network. Together they hold every point."""
-        if self.training:
-            yield deal(batch, self.points, None)
-            return
         # Blocks stretch to fit a scene a whole number of times, so that none is a sliver with no context.
         across = (size[:, :2] / self.block_size).round().clamp(min=1)
-        shuffle = torch.Generator().manual_seed(0)
-        for tiling in range(self.tilings):
+        shuffle = None if self.training else torch.Generator().manual_seed(0)
+        for tiling in range(1 if self.training else self.tilings):
             x, y = (place[:, :2].clamp(0, 1 - 1e-6) * across + tiling / self.tilings).long().unbind(1)
             block = (batch * (x.max() + 1) + x) * (y.max() + 1) + y
-            yield from deal(block, self.points, shuffle).split(max(_POINTS_AT_ONCE // self.points, 1))
+            hands = deal(block, self.points, shuffle)
+            yield from [hands] if self.training else hands.split(max(_POINTS_AT_ONCE // self.points, 1))
 
 
 def deal(block: Tensor, points: int, generator: torch.Generator | None) -> Tensor:
@@ -69,6 +66,11 @@ def deal(block: Tensor, points: int, generator: torch.Generator | None) -> Tenso
     turn = torch.arange(len(owner), device=block.device) - (hands.cumsum(0) - hands)[owner]
     within = (turn[:, None] * points + torch.arange(points, device=block.device)) % sizes[owner, None]
     return shuffled[order][(sizes.cumsum(0) - sizes)[owner, None] + within]
+
+
+def _place(xyz: Tensor, bounds: Tensor) -> Tensor:
+    """From 0 to 1 between each point's `bounds` [N, 2, 3]."""
+    return (xyz - bounds[:, 0]) / (bounds[:, 1] - bounds[:, 0]).clamp(min=1e-3)
 
 
 def _bounds(xyz: Tensor, batch: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 import types
 from collections.abc import Callable
 from typing import Any
@@ -15,12 +16,20 @@ compiled: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, nogil=Tru
 
 ABSENT = np.empty((0, 0), np.float32)  # stands for an optional matrix, since None would compile anew
 _IMPORTING_PROCESS = os.getpid()
+_ONE_AT_A_TIME = threading.Lock()  # without OpenMP, Numba aborts when two threads go parallel at once
 
 
 def thread_count() -> int:
     if os.getpid() != _IMPORTING_PROCESS:
         return 1  # GNU OpenMP aborts a forked child, such as a data-loader worker, that goes parallel
     return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+
+
+def _use_threads(count: int) -> None:
+    wanted = torch.get_num_threads()
+    numba.set_num_threads(count)
+    if torch.get_num_threads() != wanted:  # on starting, Numba resets the OpenMP pool that it shares with torch
+        torch.set_num_threads(wanted)
 
 
 def kernel(body: Callable[..., None]) -> Callable[..., None]:
@@ -43,8 +52,9 @@ def kernel(body: Callable[..., None]) -> Callable[..., None]:
             for task in range(tasks):
                 worker(task, *arguments)
         else:
-            numba.set_num_threads(threads)
-            parallel(threads, tasks, new_counter(), *arguments)
+            with _ONE_AT_A_TIME:
+                _use_threads(threads)
+                parallel(threads, tasks, new_counter(), *arguments)
 
     return launch
 
