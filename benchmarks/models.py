@@ -18,7 +18,7 @@ from wscn.samples import PointCloud
 MODELS = {
     "WSCN": ("wscn_s3dis",),
     "WSCN without weights": ("wscn_s3dis", "--model.weighting=none"),
-    "WSCN with DPA": ("wscn_s3dis", "--model.dpa_stages=[2,5]"),
+    "WSCN without DPA": ("wscn_s3dis", "--model.dpa_stages=[]"),
     "MinkUNet34C on MinkowskiEngine": ("minkunet_s3dis", "--model.backend=minkowski"),
 }
 

@@ -7,7 +7,9 @@ model:
     weighting: robust
     stem: 32
     widths: [32, 64, 96, 128, 96, 64, 48, 32]
-    dpa_stages: []  # [2, 5] adds distance attention at 40 cm and 20 cm
+    dpa_stages: [2, 3, 4, 5]  # distance attention on the cells of 20 cm and wider
+    dpa_neighbourhood: cross
+    dpa_reach: 8
 dataset:
   class_path: wscn.datasets.S3DIS
 data: data/s3dis
@@ -16,8 +18,8 @@ train:
   repeats: 30
   batch_size: 2
   optimizer: adamw
-  learning_rate: 0.006
-  weight_decay: 0.05
+  learning_rate: 0.008
+  weight_decay: 0.12
   schedule: cosine
 loss:
   class_weights: inverse_sqrt
@@ -27,3 +29,6 @@ augment:
   thin: 0.5
   thin_to: 0.15
   mix: 0.3
+  square: 0.75  # the other quarter turn freely, for scans whose walls are not along the axes
+  scale: 0.15
+  colour_drop: 0.1

@@ -38,6 +38,17 @@ def test_turning_and_flipping_are_rigid_and_keep_heights(cloud):
     assert handedness == {-1, 1}
 
 
+def test_square_turns_keep_walls_along_the_axes(cloud):
+    steps = (cloud.xyz - cloud.xyz[0]).abs()
+    swapped = set()
+    for seed in range(8):
+        xyz = augment([cloud], seed, yaw=180, tilt=5, square=1).xyz
+        turned = (xyz - xyz[0]).abs()
+        swapped.add(not torch.allclose(turned, steps, atol=1e-4))
+        assert torch.allclose(turned, steps, atol=1e-4) or torch.allclose(turned[:, [1, 0, 2]], steps, atol=1e-4)
+    assert swapped == {False, True}
+
+
 def test_fields_stay_together_through_cropping_and_thinning(cloud):
     numbered = replace(cloud, labels=torch.arange(len(cloud), dtype=torch.int16))
     batch = augment([numbered], crop=2.0, thin=1, thin_to=0.3, max_points=300)

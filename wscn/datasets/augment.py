@@ -22,6 +22,7 @@ class Augmentation:
         thin_to: The smallest share of points that thinning keeps.
         mix: Chance that two crops of a batch are overlaid as one scene (Mix3D, Nekrasov et al. 2021).
         yaw: Largest turn about the vertical, in degrees.
+        square: Chance of a turn by right angles in place of any yaw and tilt, so that walls stay on the grid.
         flip: Mirror half of the crops.
         tilt: Largest tilt, in degrees.
         scale: Largest relative change of size, along each axis.
@@ -40,6 +41,7 @@ class Augmentation:
     thin_to: float = 0.15
     mix: float = 0.3
     yaw: float = 180.0
+    square: float = 0.0
     flip: bool = True
     tilt: float = 1.0
     scale: float = 0.12
@@ -54,7 +56,7 @@ class Augmentation:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             require(value is None or value >= 0, f"augment.{name} cannot be {value}")
-        for name in ("thin", "thin_to", "mix", "scale", "colour_drop"):
+        for name in ("thin", "thin_to", "mix", "square", "scale", "colour_drop"):
             require(getattr(self, name) <= 1, f"augment.{name} must be from 0 to 1")
         for name in ("crop", "max_points", "thin_to"):
             require(getattr(self, name) != 0, f"augment.{name} must be above 0")
@@ -95,6 +97,8 @@ class Augmentation:
     def _motion(self, centre: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """[3, 5]: a linear map, a shift, and the reach of the noise."""
         yaw, pitch, roll = np.radians([self.yaw, self.tilt, self.tilt]) * random.uniform(-1, 1, 3)
+        if random.random() < self.square:
+            yaw, pitch, roll = random.integers(4) * np.pi / 2, 0, 0
         stretch = 1 + self.scale * random.uniform(-1, 1, 3)
         stretch[0] *= -1 if self.flip and random.random() < 0.5 else 1
         linear = _rotation(0, 1, yaw) @ _rotation(0, 2, pitch) @ _rotation(1, 2, roll) * stretch
