@@ -42,7 +42,7 @@ class Contender:
         self.device, self.half, self.threads = device, half, threads
         self.prepare()
         # At this rate the update costs its full time, and leaves the engines' weights equal.
-        self.optimizer = torch.optim.SGD(self.unet.parameters(), lr=1e-12, momentum=0.9)
+        self.optimizer = torch.optim.SGD(self.unet.parameters(), lr=1e-12, momentum=0.9, fused=True)
 
     def prepare(self) -> None:
         for layer in self.unet.modules():

@@ -1,6 +1,7 @@
 """MinkUNet34C on this engine, MinkowskiEngine and spconv, on the CPU: time, agreement and peak memory."""
 
 import argparse
+import ctypes
 import json
 import multiprocessing
 import statistics
@@ -14,7 +15,7 @@ from typing import Any
 import torch
 
 from benchmarks.contenders import Contender, Minkowski, Ours, Spconv
-from benchmarks.scenes import voxel_batch
+from benchmarks.scenes import ROOM, voxel_batch
 from benchmarks.timing import interleaved, relative_error
 from wscn.engine.device import describe_hardware, keep_freed_memory
 from wscn.errors import InputError
@@ -46,9 +47,8 @@ def main() -> None:
             engines[name] = build()
         except (ImportError, InputError) as error:
             print(f"Leaving out {name}: {error}")
-    room = len(voxel_batch(options.data, None).labels)
-    plan = [(room, 3)] if options.quick else [(room, 5), (4 * room, 2), (10 * room, 1), (500_000, 1)]
-    sizes = [_measure(engines, options.data, size, rounds, warm_up=size == room) for size, rounds in plan]
+    plan = [(ROOM, 3)] if options.quick else [(ROOM, 5), (4 * ROOM, 2), (10 * ROOM, 1), (500_000, 1)]
+    sizes = [_measure(engines, options.data, size, rounds, warm_up=size == ROOM) for size, rounds in plan]
     del engines
     if not options.quick and sys.platform == "linux":
         _add_peak_memory(sizes, options.data)
@@ -98,14 +98,21 @@ def _add_peak_memory(sizes: list[dict[str, Any]], data: Path | None) -> None:
 
 
 def _peak_megabytes(name: str, data: Path | None, size: int) -> dict[str, int]:
-    """The whole process's peak, libraries included, after inference and then after a training step."""
+    """The whole process's resident memory: with the network loaded and idle, then at its peak in each mode."""
     keep_freed_memory()
-    voxels, engine, peaks = voxel_batch(data, size), ENGINES[name](), {}
+    voxels, engine = voxel_batch(data, size), ENGINES[name]()
+    engine.infer(voxel_batch(data, 1000))  # loads the engine's libraries and kernels
+    ctypes.CDLL(None).malloc_trim(0)  # returns what setting up left behind
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    peaks = {"idle": _peak_so_far()}
     for mode, run in MODES.items():
         run(engine, voxels)
-        # Not `getrusage`: a child inherits its parent's peak there.
-        peaks[mode] = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
+        peaks[mode] = _peak_so_far()
     return peaks
+
+
+def _peak_so_far() -> int:
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
 
 
 if __name__ == "__main__":

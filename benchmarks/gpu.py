@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.contenders import Contender, Ours, Spconv
-from benchmarks.scenes import CLASSES, Voxels, voxel_batch
+from benchmarks.scenes import CLASSES, ROOM, Voxels, voxel_batch
 from benchmarks.timing import interleaved, relative_error
 from wscn.models.points.unet import UNet
 from wscn.sparse import BackendName, StridedConv3d, SubmanifoldConv3d, TransposedConv3d, voxelize
@@ -36,13 +36,13 @@ def main() -> None:
     options = parser.parse_args()
     if not torch.cuda.is_available():
         parser.exit(2, "error: this needs a CUDA GPU\n")
-    room = voxel_batch(options.data, None, "cuda")
+    room = voxel_batch(options.data, ROOM, "cuda")
     passed = [check_layers(room, precision) for precision in PRECISIONS] + [check_training(room, steps=60)]
     if not all(passed):
         parser.exit(1, "The Triton back end failed a check.\n")
 
     sizes = [
-        compare_speed(voxel_batch(options.data, size, "cuda"), "34C", rounds=15) for size in (None, 100_000, 500_000)
+        compare_speed(voxel_batch(options.data, size, "cuda"), "34C", rounds=15) for size in (ROOM, 100_000, 500_000)
     ]
     results = {"hardware": torch.cuda.get_device_name(), "data": str(options.data or "generated rooms"), "sizes": sizes}
     if options.json:

@@ -27,7 +27,10 @@ def main() -> None:
 
 
 def _time_parsing(room: Path) -> None:
-    files, options = (annotation_files(room), (csv.ReadOptions(column_names=list("xyzrgb")), csv.ParseOptions(" ")))
+    files, options = (
+        annotation_files(room),
+        (csv.ReadOptions(column_names=list("xyzrgb")), csv.ParseOptions(delimiter=" ")),
+    )
     readers = {
         "wscn, to a labelled cloud": lambda: read_raw_room(room),
         "pyarrow, to tables": lambda: [csv.read_csv(file, *options) for file in files],

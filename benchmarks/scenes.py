@@ -14,6 +14,7 @@ from wscn.sparse import voxelize
 from wscn.synthetic import generate_room
 
 CLASSES = 13
+ROOM = 25_000  # voxels in a usual office at 5 cm
 
 
 class Voxels(NamedTuple):
@@ -39,8 +40,8 @@ def rooms(data: Path | None, test_only: bool = False) -> Iterator[PointCloud]:
             yield scene.load()
 
 
-def voxel_batch(data: Path | None, size: int | None, device: str = "cpu") -> Voxels:
-    """Rooms at 5 cm, as one batch of exactly `size` voxels; one whole room if None."""
+def voxel_batch(data: Path | None, size: int, device: str = "cpu") -> Voxels:
+    """Rooms at 5 cm, as one batch of exactly `size` voxels."""
     parts: list[Voxels] = []
     for index, cloud in enumerate(rooms(data)):
         assert cloud.rgb is not None and cloud.labels is not None
@@ -49,6 +50,6 @@ def voxel_batch(data: Path | None, size: int | None, device: str = "cpu") -> Vox
         coordinates = voxels.grid.coordinates + torch.tensor([index, 0, 0, 0])
         labels = rows.new_zeros(len(coordinates)).scatter_reduce(0, rows, cloud.labels.long(), "amax")
         parts.append(Voxels(coordinates.int(), voxels.features, labels))
-        if sum(len(part.labels) for part in parts) >= (size or 0):
+        if sum(len(part.labels) for part in parts) >= size:
             break
     return Voxels(*(torch.cat(field)[:size].to(device) for field in zip(*parts, strict=True)))

@@ -39,15 +39,11 @@ class SparseDPA(nn.Module):
         self.value = Linear(channels, channels)
 
     def forward(self, x: SparseTensor) -> SparseTensor:
-        table, positions = x.grid.neighbour_table(self.offsets).T, x.grid.positions()
-        voxel, slot = (table >= 0).nonzero(as_tuple=True)
-        neighbour = table[voxel, slot].long()
-        separation = positions.index_select(0, neighbour) - positions.index_select(0, voxel)
+        voxel, neighbour, firsts, separation = x.grid.pairs(self.offsets)
         shares = affinity(separation, self.scales / self.unit)
-        totals = shares.new_zeros(len(table)).index_add(0, voxel, shares)
+        totals = shares.new_zeros(len(firsts)).index_add(0, voxel, shares)
 
         # A weighted embedding bag sums rows in place: nothing of size pairs x channels exists, either way.
-        firsts = torch.searchsorted(voxel.contiguous(), torch.arange(len(table), device=voxel.device))
         values = self.value(x).features.to(shares.dtype)
         sums = nn.functional.embedding_bag(neighbour, values, firsts, mode="sum", per_sample_weights=shares)
         return x.with_features(x.features + (sums / totals[:, None]).to(x.features.dtype))

@@ -23,6 +23,15 @@ class Wiring(NamedTuple):
     mirrored: bool  # whether `backward` numbers the offsets in reverse
 
 
+class Pairs(NamedTuple):
+    """Every voxel with each of its neighbours, grouped by voxel."""
+
+    voxel: Tensor  # [P] rows, ascending
+    neighbour: Tensor  # [P] rows
+    firsts: Tensor  # [V] where each voxel's pairs begin
+    separation: Tensor  # [P, 3] from the voxel's mean position to its neighbour's
+
+
 class Coarsening(NamedTuple):
     """A coarser grid, and the wiring down to it and back up."""
 
@@ -42,6 +51,7 @@ class VoxelGrid:
     weighting: Weighting
     backend: TorchBackend
     _wirings: dict[int, Wiring] = field(default_factory=dict, repr=False)
+    _pairs: dict[Offsets, Pairs] = field(default_factory=dict, repr=False)
     _coarsenings: dict[int, Coarsening] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
@@ -68,6 +78,14 @@ class VoxelGrid:
     def neighbour_table(self, offsets: Offsets) -> Tensor:
         """[len(offsets), V] int32 row of the voxel at each offset from each voxel, or -1."""
         return self.backend.search(self.keys, self.keys.new_tensor(self.space.shifts(offsets)))
+
+    def pairs(self, offsets: Offsets) -> Pairs:
+        if offsets not in self._pairs:
+            voxel, neighbour, firsts = self.backend.list_pairs(self.neighbour_table(offsets))
+            positions = self.positions()
+            separation = positions.index_select(0, neighbour).sub_(positions.index_select(0, voxel))
+            self._pairs[offsets] = Pairs(voxel, neighbour, firsts, separation)
+        return self._pairs[offsets]
 
     def coarsen(self, stride: int) -> Coarsening:
         """Cells `stride` times as wide, each counting the points of all its children."""

@@ -70,6 +70,13 @@ class TorchBackend:
         found = torch.searchsorted(keys, wanted, out_int32=True).clamp_(max=len(keys) - 1)
         return found.where(keys[found] == wanted, -1)
 
+    def list_pairs(self, table: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """A neighbour table's (column, entry) pairs, column by column, and where each column's begin."""
+        present = table.T >= 0
+        column, offset = present.nonzero(as_tuple=True)
+        counts = present.sum(1)
+        return column, table[offset, column].long(), counts.cumsum(0) - counts
+
     def map_from_keys(self, keys: Tensor, shifts: Tensor) -> KernelMap:
         return self.map_from_table(self.search(keys, shifts))
 

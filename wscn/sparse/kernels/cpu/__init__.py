@@ -44,6 +44,10 @@ class NumbaBackend(TorchBackend):
     def search(self, keys: Tensor, shifts: Tensor) -> Tensor:
         return torch.from_numpy(maps.search(as_array(keys), as_array(shifts)))
 
+    def list_pairs(self, table: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        columns, entries, firsts = map(torch.from_numpy, maps.list_pairs(as_array(table)))
+        return columns, entries, firsts
+
     def map_from_keys(self, keys: Tensor, shifts: Tensor) -> KernelMap:
         return maps.pairs_from_keys(as_array(keys), as_array(shifts))
 

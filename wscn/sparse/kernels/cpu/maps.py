@@ -24,6 +24,18 @@ def search(keys: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     return table
 
 
+@compiled
+def list_pairs(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    room, at = (table >= 0).sum() + 1, 0  # the loop has no branch, and so writes one place too far
+    columns, entries, firsts = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(table.shape[1], np.int64)
+    for column in range(table.shape[1]):
+        firsts[column] = at
+        for k in range(len(table)):
+            columns[np.uint64(at)], entries[np.uint64(at)] = column, table[k, column]
+            at += table[k, column] >= 0
+    return columns[:at], entries[:at], firsts
+
+
 def pairs_from_table(table: np.ndarray) -> BlockedPairs:
     pairs, used = _reserve(*table.shape), new_counter()
     _compact_table(len(pairs.starts), table, pairs.source, pairs.target, pairs.starts, used)
