@@ -100,3 +100,11 @@ def optional():
         return __import__(name) if os.environ.get("CI") else pytest.importorskip(name, exc_type=ImportError)
 
     return load
+
+
+@pytest.fixture
+def interpreter(optional):
+    """The environment in which Triton interprets its kernels on the CPU."""
+    if optional("triton").__version__.startswith("3.6."):
+        pytest.skip("Triton 3.6 cannot interpret a loop of variable length under current NumPy")
+    return {"TRITON_INTERPRET": "1"}

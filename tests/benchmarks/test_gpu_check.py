@@ -29,8 +29,7 @@ print([gpu.check_training(voxel_batch(None, 60), steps=5)])
 """
 
 
-def test_checks_pass_in_every_precision(python, optional):
-    optional("triton")
-    output = python("-c", PROGRAM, TRITON_INTERPRET="1")
+def test_checks_pass_in_every_precision(python, interpreter):
+    output = python("-c", PROGRAM, **interpreter)
     assert "[True, True, True, True]" in output, output
     assert "[True]" in output, output

@@ -22,9 +22,8 @@ def test_other_tile_shapes(python, tiles, cpu, features):
     assert "7 passed" in python(*ORACLES, TEST_BACKENDS="numba", TEST_EXAMPLES="15", **target)
 
 
-def test_triton_under_its_interpreter(python, optional):
-    optional("triton")
-    assert "7 passed" in python(*ORACLES, TEST_BACKENDS="triton", TEST_EXAMPLES="4", TRITON_INTERPRET="1")
+def test_triton_under_its_interpreter(python, interpreter):
+    assert "7 passed" in python(*ORACLES, TEST_BACKENDS="triton", TEST_EXAMPLES="4", **interpreter)
 
 
 @pytest.mark.parametrize("capability", [80, 90])
