@@ -4,6 +4,7 @@ import argparse
 import ctypes
 import json
 import multiprocessing
+import os
 import statistics
 import sys
 from collections.abc import Callable
@@ -41,6 +42,8 @@ def main() -> None:
         options.json.parent.mkdir(parents=True, exist_ok=True)
     keep_freed_memory()
 
+    if "OPENBLAS_CORETYPE" in os.environ:
+        print("OPENBLAS_CORETYPE is set, which can slow MinkowskiEngine: unset it for a fair comparison.")
     engines = {}
     for name, build in ENGINES.items():
         try:
@@ -55,6 +58,7 @@ def main() -> None:
 
     results: dict[str, Any] = {"data": str(options.data or "generated rooms"), "torch": torch.__version__}
     results["hardware"] = describe_hardware(torch.device("cpu"))
+    results["openblas_coretype"] = os.environ.get("OPENBLAS_CORETYPE")
     for mode in MODES:
         ratios = [size[mode][MINKOWSKI] / size[mode][OURS] for size in sizes if MINKOWSKI in size[mode]]
         results[f"{mode}_speedup"] = statistics.median(ratios) if ratios else None

@@ -65,7 +65,8 @@ class VoxelGrid:
     @cached_property
     def weights(self) -> Tensor | None:
         """[V] float32, or None when unweighted."""
-        return voxel_weights(self.weighting, self.counts, self.coordinates[:, 0], self.backend.sort)
+        cloud = None if self.space.low[0] == self.space.high[0] else self.coordinates[:, 0]
+        return voxel_weights(self.weighting, self.counts, cloud, self.backend.sort)
 
     def neighbours(self, kernel_size: int) -> Wiring:
         """The wiring of a submanifold convolution."""

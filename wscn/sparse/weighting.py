@@ -1,7 +1,7 @@
 """From a voxel's point count to its weight (An and Cho, 2023)."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -14,10 +14,13 @@ The bare ratio lets one overfull cell, such as a scanner's tripod, dim the whole
 
 
 def voxel_weights(
-    weighting: Weighting, counts: Tensor, cloud: Tensor, sort: Callable[[Tensor], Tensor]
+    weighting: Weighting, counts: Tensor, cloud: Tensor | None, sort: Callable[[Tensor], Tensor]
 ) -> Tensor | None:
-    """[V] float32 weights, or None for `none`. `cloud` [V] ascends; each cloud is normalised by itself."""
-    if weighting == "none":
+    """[V] float32 weights, or None for `none`. Each cloud is normalised by itself.
+
+    `cloud` [V] ascends, or is None for a single cloud.
+    """
+    if weighting == "none" or not len(counts):
         return None
     if weighting == "ratio":
         return counts / _percentile_by_cloud(counts, cloud, 100, sort)
@@ -26,9 +29,18 @@ def voxel_weights(
     raise ValueError(f"unknown weighting {weighting!r}")
 
 
-def _percentile_by_cloud(counts: Tensor, cloud: Tensor, percent: int, sort: Callable[[Tensor], Tensor]) -> Tensor:
+def _percentile_by_cloud(
+    counts: Tensor, cloud: Tensor | None, percent: int, sort: Callable[[Tensor], Tensor]
+) -> Tensor:
     """For each voxel, that percentile of its cloud's counts. It is one of the counts, so scales with them."""
+    if cloud is None:  # the usual case in inference, where each small operation shows
+        return sort(counts)[_rank(len(counts), percent)]
     ranked = sort(counts.add(cloud, alpha=2**32))
     sizes = torch.unique_consecutive(cloud, return_counts=True)[1]
-    picked = ranked[sizes.cumsum(0) - 1 - (sizes - 1) * (100 - percent) // 100] % 2**32
+    picked = ranked[sizes.cumsum(0) - sizes + _rank(sizes, percent)] % 2**32
     return picked.repeat_interleave(sizes, output_size=len(counts))
+
+
+def _rank(size: Any, percent: int) -> Any:
+    """Where a percentile stands among `size` sorted values, rounded up."""
+    return size - 1 - (size - 1) * (100 - percent) // 100
