@@ -25,6 +25,7 @@ def test_help_does_not_wait_for_torch(python):
 
 def test_the_scripts(python):
     assert "--augment.mix" in python("train.py", "--help")
+    assert "dpa_reach" in python("train.py", "--model.help", "WSCN")
     assert "--save-predictions" in python("eval.py", "--help")
 
 

@@ -24,6 +24,9 @@ def main(arguments: list[str]) -> None:
         print(parser.format_help())
         parse_config(None, None, overrides)
 
+    elif any(argument.partition("=")[0].endswith(".help") for argument in overrides):
+        parse_config(None, None, overrides)
+
     require(options.cfg or (options.resume and options.out), "give a config, such as --cfg wscn_s3dis")
     file = find_config(options.cfg) if options.cfg else None
     out = options.out or Path("runs") / Path(options.cfg).stem

@@ -58,7 +58,7 @@ class Comparison:
             "mAcc",
             "mIoU",
             "Seeds",
-            "Parameters",
+            "Params (M)",
             "Training (min)",
             "Training (s/crop)",
             "Inference (s/scene)",
@@ -66,7 +66,7 @@ class Comparison:
         summary = [
             [
                 *map(str, (row.name, row.macc, row.miou, row.seeds)),
-                _number(row.parameters, ","),
+                _number(row.parameters and row.parameters / 1e6, ".2f"),
                 _number(row.training_minutes, ".1f"),
                 *(_number(seconds, ".3f") for seconds in (row.seconds_per_crop, row.seconds_per_scene)),
             ]
