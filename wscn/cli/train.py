@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 
 from wscn.cli.settings import find_config, parse_config
-from wscn.engine.checkpoint import Checkpoint
+from wscn.engine.checkpoint import FILE_NAME, Checkpoint
 from wscn.engine.device import keep_freed_memory
 from wscn.engine.training import train
 from wscn.errors import require
@@ -30,12 +30,12 @@ def main(arguments: list[str]) -> None:
     require(options.cfg or (options.resume and options.out), "give a config, such as --cfg wscn_s3dis")
     file = find_config(options.cfg) if options.cfg else None
     out = options.out or Path("runs") / Path(options.cfg).stem
-    resume = Checkpoint.load(out / "last.pt", options.trust_code) if options.resume else None
+    resume = Checkpoint.load(out / FILE_NAME, options.trust_code) if options.resume else None
     config = parse_config(file, resume.config if resume else None, overrides)
     keep_freed_memory()
     try:
         train(config, out, resume)
     except KeyboardInterrupt:
-        if (out / "last.pt").exists():
+        if (out / FILE_NAME).exists():
             log.info("To continue from the last checkpoint: wscn train --out %s --resume", out)
         raise

@@ -14,7 +14,7 @@ from wscn.errors import InputError, require
 from wscn.report import published
 from wscn.report.comparison import Comparison, Figure, Row
 from wscn.report.results import Metrics, Protocol, caveats
-from wscn.tasks.metrics import Scores
+from wscn.tasks.metrics import Scores, mean_of_present
 
 
 class _Run(NamedTuple):
@@ -26,6 +26,7 @@ class _Run(NamedTuple):
 def compare(paths: Sequence[Path]) -> Comparison:
     """`paths` are run or evaluation folders, or their metrics.json files."""
     runs = [_read(path) for path in paths]
+    _require_same_data_set(runs)
     recipes: dict[str, dict[int, list[_Run]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
         recipes[json.dumps(_recipe(run), sort_keys=True)][run.protocol["seed"]].append(run)
@@ -71,17 +72,19 @@ def _recipe(run: _Run) -> dict[str, Any]:
     return {"model": run.protocol["model"], **run.protocol["recipe"], "tta": run.protocol["tta"]}
 
 
+def _require_same_data_set(runs: list[_Run]) -> None:
+    kinds = [(run.protocol["dataset"], list(run.metrics["iou"])) for run in runs]
+    for run, kind in zip(runs, kinds, strict=True):
+        require(
+            kind == kinds[0], f"{runs[0].path} and {run.path} were scored on different data sets, so cannot be compared"
+        )
+
+
 def _require_same_data(groups: list[list[_Run]]) -> list[_Run]:
     """Each group is one recipe and seed. Returns the first one's folds."""
     for folds in groups:
         scored: dict[str, Path] = {}
         for run in folds:
-            first = groups[0][0]
-            require(
-                (run.protocol["dataset"], list(run.metrics["iou"]))
-                == (first.protocol["dataset"], list(first.metrics["iou"])),
-                f"{first.path} and {run.path} were scored on different data sets, so cannot be compared",
-            )
             for scene in run.protocol["scenes"]:
                 require(
                     scene not in scored,
@@ -120,20 +123,15 @@ def _row(name: str, seeds: list[list[_Run]]) -> Row:
         iou=[_over_seeds(values) for values in zip(*(score.iou for score in scores), strict=True)],
         seeds=len(seeds),
         parameters=costs[0]["parameters"],
-        training_minutes=_mean(cost["training_minutes"] for cost in costs),
-        seconds_per_crop=_mean(cost["training_seconds_per_crop"] for cost in costs),
-        seconds_per_scene=_mean(cost["inference_seconds_per_scene"] for cost in costs),
+        training_minutes=mean_of_present(cost["training_minutes"] for cost in costs),
+        seconds_per_crop=mean_of_present(cost["training_seconds_per_crop"] for cost in costs),
+        seconds_per_scene=mean_of_present(cost["inference_seconds_per_scene"] for cost in costs),
     )
 
 
 def _over_seeds(fractions: Iterable[float | None]) -> Figure:
     values = [100 * value for value in fractions if value is not None]
-    return Figure(_mean(values), statistics.stdev(values) if len(values) > 1 else None)
-
-
-def _mean(values: Iterable[float | None]) -> float | None:
-    present = [value for value in values if value is not None]
-    return statistics.fmean(present) if present else None
+    return Figure(mean_of_present(values), statistics.stdev(values) if len(values) > 1 else None)
 
 
 def _published_rows() -> list[Row]:

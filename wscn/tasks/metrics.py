@@ -1,5 +1,6 @@
 """Segmentation scores, all derived from a confusion matrix so that they can be summed over scenes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,11 +36,11 @@ class Scores:
 
     @property
     def miou(self) -> float | None:
-        return _mean(self.iou)
+        return mean_of_present(self.iou)
 
     @property
     def macc(self) -> float | None:
-        return _mean(self.accuracy)
+        return mean_of_present(self.accuracy)
 
     @property
     def oa(self) -> float | None:
@@ -50,6 +51,6 @@ class Scores:
         return [hits / total if total else None for hits, total in pairs]
 
 
-def _mean(values: list[float | None]) -> float | None:
+def mean_of_present(values: Iterable[float | None]) -> float | None:
     present = [value for value in values if value is not None]
     return sum(present) / len(present) if present else None
