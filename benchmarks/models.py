@@ -43,7 +43,7 @@ def main() -> None:
         for index, cloud in enumerate(clouds):
             runs = {name: partial(run, trainer, cloud) for name, trainer in trainers.items()}
             # The small differences between WSCNs need more rounds than the large one to MinkowskiEngine.
-            for group, rounds in ((list(runs)[:3], 9), (list(runs)[3:], 1)):
+            for group, rounds in ((list(runs)[:3], 21 if run is _infer else 6), (list(runs)[3:], 1)):
                 for name, seconds in interleaved(
                     {name: runs[name] for name in group}, rounds * bool(group), index == 0
                 ).items():

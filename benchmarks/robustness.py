@@ -24,7 +24,7 @@ def main() -> None:
     segmenter, random = Segmenter.from_checkpoint(checkpoint), np.random.default_rng(0)
     scenes = checkpoint.config.split(checkpoint.config.build_dataset()).test
     prepare(scenes)
-    clouds = [scene.load() for scene in scenes]
+    clouds = [segmenter.projection.cloud_of(scene.load()) for scene in scenes]
     rooms = [(cloud.world_xyz(), np.asarray(cloud.rgb), np.asarray(cloud.labels)) for cloud in clouds]
 
     def crowd(room: Arrays) -> Arrays:

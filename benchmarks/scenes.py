@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -37,7 +37,7 @@ def rooms(data: Path | None, test_only: bool = False) -> Iterator[PointCloud]:
         split = S3DIS().split(data)
         for scene in itertools.cycle([*split.test, *(() if test_only else split.train)]):
             scene.prepare()
-            yield scene.load()
+            yield cast(PointCloud, scene.load())
 
 
 def voxel_batch(data: Path | None, size: int, device: str = "cpu") -> Voxels:

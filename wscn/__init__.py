@@ -1,4 +1,4 @@
-"""Label every point of a 3D scan with weighted sparse convolutions."""
+"""Label every point of a 3D scan, or pixel of an RGB-D frame, with weighted sparse convolutions."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,8 +7,10 @@ if TYPE_CHECKING:
     from wscn.engine.predictor import Segmenter
 
 
-def load(checkpoint: str | Path, device: str = "auto", backend: str = "auto", trust_code: bool = False) -> "Segmenter":
-    """A trained model, from a run folder or a checkpoint file.
+def load(
+    checkpoint: str | Path = "starter", device: str = "auto", backend: str = "auto", trust_code: bool = False
+) -> "Segmenter":
+    """A trained model, from a run folder or a checkpoint file. With neither, the starter model for rooms.
 
     `backend` replaces the one that it was trained on.
     `trust_code` allows a checkpoint that names a model class outside `wscn` to import it.

@@ -31,6 +31,8 @@ def test_equals_dense_attention(backend, neighbourhood, reach):
 
     actual, slope, inputs = layer(x).features, torch.randn(expected.shape), [x.features, *layer.parameters()]
     torch.testing.assert_close(actual, expected)
+    with torch.no_grad():
+        torch.testing.assert_close(layer(x).features, expected)
     gradients = (torch.autograd.grad(y, inputs, slope) for y in (actual, expected))
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 

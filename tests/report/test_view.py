@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageGrab
 
 from wscn.cli import main
-from wscn.io.ply import LabelledScan, write_ply
+from wscn.io.scans.clouds import LabelledScan, write_labelled
 from wscn.samples import LabelSet, PointCloud
 
 RED, GREEN, BLUE = 0, 1, 2
@@ -24,7 +24,7 @@ def scan(tmp_path, monkeypatch):
     colours = 255 * np.eye(3, dtype=int)
     cloud = PointCloud.from_world(xyz, colours[np.where(upper, RED, BLUE)], np.where(upper, RED, GREEN))
     classes = LabelSet(("ceiling", "grass", "floor"), tuple(map(tuple, colours.tolist())))
-    write_ply(tmp_path / "scan.ply", LabelledScan(cloud, classes, np.where(upper, RED, BLUE)))
+    write_labelled(tmp_path / "scan.ply", LabelledScan(cloud, classes, np.where(upper, RED, BLUE)))
     return "scan.ply"
 
 

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
+from wscn.models.base import SharedLogits
 from wscn.samples import PointCloud
 from wscn.tasks.metrics import Scores, confusion_matrix
 from wscn.tasks.segmentation import Loss, Segmentation
@@ -33,8 +34,17 @@ def test_absent_classes():
     assert score([-1], [0], 2).miou is None
 
 
-def test_class_weighted_loss():
-    cloud = PointCloud(torch.zeros(6, 3), labels=torch.tensor([0, 0, 0, 0, 1, -1], dtype=torch.int16))
-    logits = torch.tensor([[0.5, 0.25, 0.25]] * 6).log()
-    loss = Segmentation(Loss("inverse_sqrt"), 3, [cloud], torch.device("cpu")).loss(logits, cloud)
-    assert loss.item() == pytest.approx((4 * 0.5 * np.log(2) + np.log(4)) / (4 * 0.5 + 1))
+def test_the_loss_by_group_equals_cross_entropy_by_point():
+    torch.manual_seed(0)
+    labels, logits = (
+        torch.randint(-1, 3, (200,)).clamp(max=torch.arange(200) % 3),
+        SharedLogits(torch.randn(9, 3), torch.randint(8, (200,))),
+    )
+    cloud = PointCloud(torch.zeros(200, 3), labels=labels.short())
+    task = Segmentation(Loss("inverse_sqrt"), 3, [cloud], torch.device("cpu"))
+    targets, weights = task.targets(logits, cloud), labels[labels >= 0].bincount() ** -0.5
+    expected = torch.nn.functional.cross_entropy(logits.per_point(), labels, weights, ignore_index=-1)
+    torch.testing.assert_close(task.loss(logits.values, targets), expected)
+    tally = task.new_tally()
+    tally.add(logits.values, targets, 0.0)
+    assert torch.equal(tally.confusion, confusion_matrix(labels, logits.per_point().argmax(1), 3))

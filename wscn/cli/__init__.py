@@ -11,9 +11,11 @@ from wscn.errors import DivergedError, InputError
 
 COMMANDS = {  # name: (module, summary)
     "demo": ("demo", "train on generated rooms and write a report, in about three minutes"),
+    "predict": ("predict", "label your own scans, or RGB-D frames"),
     "train": ("train", "train a model from a config, then evaluate it"),
-    "eval": ("evaluate", "score a checkpoint on every point of the test scenes"),
-    "view": ("view", "show a labelled PLY file in a window, or save a picture of it"),
+    "eval": ("evaluate", "score a checkpoint on every point or pixel of the test scenes"),
+    "view": ("view", "show a scan in a window, or save a picture of it"),
+    "refine": ("refine", "move the boundaries of a label image onto the edges of its photograph"),
     "compare": ("compare", "set runs side by side, over seeds and folds"),
     "import": ("import_weights", "turn MinkowskiEngine MinkUNet weights into a checkpoint"),
 }
@@ -21,7 +23,9 @@ COMMANDS = {  # name: (module, summary)
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    parser = argparse.ArgumentParser(prog="wscn", description="Label every point of a 3D scan.")
+    parser = argparse.ArgumentParser(
+        prog="wscn", description="Label every point of a 3D scan, or pixel of an RGB-D frame."
+    )
     parser.add_argument("--version", action="version", version=importlib.metadata.version("wscn"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (_, summary) in COMMANDS.items():

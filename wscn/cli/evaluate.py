@@ -1,4 +1,4 @@
-"""Score a checkpoint on every point of the test scenes. The model and its settings come from the checkpoint."""
+"""Score a checkpoint on every point or pixel of the test scenes. The model's settings come from the checkpoint."""
 
 import argparse
 from dataclasses import replace
@@ -13,8 +13,11 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--checkpoint", type=Path, required=True, help="a run folder or a checkpoint file")
     parser.add_argument("--data", help="the data set's folder (default: the one trained on)")
     parser.add_argument("--out", type=Path, help="where to write (default: a new eval folder by the checkpoint)")
-    parser.add_argument("--tta", action="store_true", help="average eight turned and mirrored views")
-    parser.add_argument("--save-predictions", action="store_true", help="write a PLY file for each scene")
+    parser.add_argument("--tta", action="store_true", help="average over turned and mirrored views")
+    parser.add_argument("--refine", action="store_true", help="for frames: move label boundaries onto image edges")
+    parser.add_argument(
+        "--save-predictions", action="store_true", help="write a PLY file or a label image for each scene"
+    )
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda and so on")
     parser.add_argument("--trust-code", action="store_true", help="let the checkpoint import classes outside wscn")
     options, overrides = parser.parse_known_args(arguments)
@@ -35,4 +38,4 @@ def main(arguments: list[str]) -> None:
     out = options.out or unused(file.parent / "eval")
     theirs = checkpoint_file(out)
     require(not theirs.is_file() or theirs.samefile(file), f"{out}: it holds other results; choose another --out")
-    evaluate(replace(checkpoint, config=config), file, out, options.tta, options.save_predictions)
+    evaluate(replace(checkpoint, config=config), file, out, options.tta, options.refine, options.save_predictions)

@@ -1,10 +1,30 @@
-"""Default output paths, which never replace earlier results."""
+"""Output paths, which never replace an input or earlier results."""
 
 import itertools
+from collections.abc import Sequence
 from pathlib import Path
+
+from wscn.errors import require
 
 
 def unused(path: Path) -> Path:
     """`path`, or the first that does not exist with -2, -3 and so on after its stem."""
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
     return next(candidate for candidate in itertools.chain([path], numbered) if not candidate.exists())
+
+
+def require_free(outputs: Sequence[Path], inputs: Sequence[Path], overwrite: bool) -> None:
+    sources, claimed = {_identity(path) for path in inputs if path.exists()}, set()
+    for path in outputs:
+        require(path.resolve() not in claimed, f"{path}: two inputs would both be written to it")
+        claimed.add(path.resolve())
+        if path.exists():
+            require(
+                _identity(path) not in sources, f"{path}: it is an input, which is never replaced; choose another --out"
+            )
+            require(overwrite, f"{path}: it exists; choose another --out, or pass --overwrite")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    """The same for every link to a file, and for every spelling of its name."""
+    return path.stat().st_dev, path.stat().st_ino

@@ -18,7 +18,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--cfg", help="a YAML file, or the name of a shipped config such as wscn_s3dis")
     parser.add_argument("--out", type=Path, metavar="RUN", help="the run folder (default: runs/<config name>)")
     parser.add_argument("--resume", action="store_true", help="continue the run in that folder")
-    parser.add_argument("--trust-code", action="store_true", help="let --resume import classes outside wscn")
+    parser.add_argument("--trust-code", action="store_true", help="let --resume or --init import classes outside wscn")
     options, overrides = parser.parse_known_args(arguments)
     if {"-h", "--help"} & set(overrides):
         print(parser.format_help())
@@ -34,7 +34,7 @@ def main(arguments: list[str]) -> None:
     config = parse_config(file, resume.config if resume else None, overrides)
     keep_freed_memory()
     try:
-        train(config, out, resume)
+        train(config, out, resume, trust_code=options.trust_code)
     except KeyboardInterrupt:
         if (out / FILE_NAME).exists():
             log.info("To continue from the last checkpoint: wscn train --out %s --resume", out)

@@ -1,13 +1,16 @@
-"""Show a PLY file that `wscn eval --save-predictions` wrote, or any other, in a window or as a picture."""
+"""Show a scan in any format, with the labels that wscn gave it, in a window or as a picture."""
 
 import argparse
 import logging
 from pathlib import Path
 
 from wscn.cli.paths import unused
+from wscn.cli.scan_options import add_scan_options
 from wscn.errors import require
 
 log = logging.getLogger(__name__)
+
+_MOST_POINTS = 5_000_000  # a larger scan is thinned
 
 
 def main(arguments: list[str]) -> None:
@@ -18,17 +21,23 @@ def main(arguments: list[str]) -> None:
         "--show", choices=["colour", "prediction", "truth", "errors"], help="start with, or draw only, this view"
     )
     parser.add_argument("--ceiling", action="store_true", help="do not cut the ceiling away")
+    parser.add_argument(
+        "--checkpoint", type=Path, help="take class names from this, or `starter`; PLY and LAS hold their own"
+    )
+    add_scan_options(parser)
     options = parser.parse_args(arguments)
 
+    from wscn.engine.checkpoint import Checkpoint
     from wscn.io.atomic import write_atomically
-    from wscn.io.ply import read_ply
+    from wscn.io.scans.clouds import read_labelled
     from wscn.report.pictures import screenshot
     from wscn.report.viewer import NoWindowError, show_window
     from wscn.report.views import ViewName, available_views
 
     picture = options.screenshot
     require(picture is None or picture.suffix.lower() == ".png", f"{picture}: a screenshot's name must end in .png")
-    scan = read_ply(options.file)
+    classes = options.checkpoint and Checkpoint.load(options.checkpoint, trust_code=True).classes  # imports nothing
+    scan = read_labelled(options.file, _MOST_POINTS, options.columns, options.unit, options.up, classes)
     require(len(scan.cloud), f"{options.file}: it has no points")
     views = list(available_views(scan))
     require(options.show in (None, *views), f"{options.file}: it has no {options.show}, only {', '.join(views)}")

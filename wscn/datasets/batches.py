@@ -1,14 +1,16 @@
 """The stream of training batches."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch.utils.data
 
 from wscn.datasets.augment import Augmentation
 from wscn.datasets.base import Scene
-from wscn.samples import PointCloud
+from wscn.rgbd.gravity import level
+from wscn.rgbd.projection import Projection
+from wscn.samples import Frame, PointCloud
 
 
 @dataclass(frozen=True)
@@ -19,10 +21,16 @@ class Batches(torch.utils.data.Dataset[PointCloud]):
     size: int
     augmentation: Augmentation
     seed: int
+    projection: Projection = field(default_factory=Projection)
 
     def __getitem__(self, step: int) -> PointCloud:
-        clouds = [self._scene(draw).load() for draw in range(step * self.size, (step + 1) * self.size)]
-        return self.augmentation.make_batch(clouds, np.random.default_rng([self.seed, 0, step]))
+        random, clouds = np.random.default_rng([self.seed, 0, step]), []
+        for draw in range(step * self.size, (step + 1) * self.size):
+            sample = self._scene(draw).load()
+            if isinstance(sample, Frame):  # levelled first, since a window may show no floor
+                sample = self.augmentation.cut_frame(level(sample), random)
+            clouds.append(self.projection.cloud_of(sample))
+        return self.augmentation.make_batch(clouds, random)
 
     def _scene(self, draw: int) -> Scene:
         """Every scene is drawn once before any is drawn again."""

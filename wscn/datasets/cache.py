@@ -13,7 +13,7 @@ from wscn.errors import InputError
 from wscn.io.atomic import write_atomically
 from wscn.samples import PointCloud
 
-_VERSION = 1  # raise it when parsing changes
+_VERSION = 2  # raise it when parsing changes
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from wscn.samples import LabelSet
 
 FORMAT_VERSION = 1
 FILE_NAME = "last.pt"
+STARTER = "starter"  # names the checkpoint that ships with the package
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,27 @@ class Checkpoint:
         except (RuntimeError, TypeError) as error:
             raise InputError(f"the checkpoint does not fit {self.config.model['class_path']}: {error}") from None
         return model
+
+    def initialise(self, model: PointModel, classes: LabelSet) -> None:
+        """Start `model` from these weights. With other classes, its last layer stays as it is."""
+        own = model.state_dict()
+        # The last layer is whatever changes shape with the number of classes.
+        wider = self.config.build_model(len(self.classes) + 1).state_dict()
+        head = {name for name, weight in self.weights.items() if weight.shape != wider[name].shape}
+        kept = {
+            name: weight
+            for name, weight in self.weights.items()
+            if classes.names == self.classes.names or name not in head
+        }
+        unfit = sorted(
+            (own.keys() ^ self.weights.keys())
+            | {name for name in own.keys() & kept.keys() if own[name].shape != kept[name].shape}
+        )
+        require(
+            not unfit,
+            f"its network differs from this run's at {''.join(unfit[:1])}; its settings are {self.config.model}",
+        )
+        model.load_state_dict(own | kept)
 
     def save(self, path: Path) -> None:
         plain = {"format_version": FORMAT_VERSION, "config": self.config.to_dict(), "classes": vars(self.classes)}
@@ -68,6 +90,8 @@ class Checkpoint:
 
 
 def checkpoint_file(path: Path) -> Path:
+    if str(path) == STARTER and not path.exists():
+        return Path(__file__).parent.parent / "starter" / "starter.pt"
     return path / FILE_NAME if path.is_dir() else path
 
 

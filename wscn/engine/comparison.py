@@ -13,7 +13,7 @@ from wscn.datasets import S3DIS
 from wscn.errors import InputError, require
 from wscn.report import published
 from wscn.report.comparison import Comparison, Figure, Row
-from wscn.report.results import Metrics, Protocol, caveats
+from wscn.report.results import Metrics, Protocol, caveats, counted
 from wscn.tasks.metrics import Scores, mean_of_present
 
 
@@ -43,7 +43,7 @@ def compare(paths: Sequence[Path]) -> Comparison:
     notes.append(f"Timed on: {'; '.join(sorted({run.protocol['hardware'] for run in runs}))}.")
     is_s3dis = protocol["dataset"] == "S3DIS" and tuple(classes) == S3DIS.classes.names
     return Comparison(
-        source=f"measured on {protocol['dataset']}, {split}, {points:,} points",
+        source=f"measured on {protocol['dataset']}, {split}, {points:,} {counted(runs[0].metrics)}",
         notes=list(dict.fromkeys(notes)),
         classes=classes,
         measured=rows,
@@ -69,7 +69,12 @@ def _read(path: Path) -> _Run:
 
 
 def _recipe(run: _Run) -> dict[str, Any]:
-    return {"model": run.protocol["model"], **run.protocol["recipe"], "tta": run.protocol["tta"]}
+    return {
+        "model": run.protocol["model"],
+        **run.protocol["recipe"],
+        "tta": run.protocol["tta"],
+        "refine": run.protocol["refinement"],
+    }
 
 
 def _require_same_data_set(runs: list[_Run]) -> None:

@@ -10,6 +10,7 @@ from wscn.datasets import Dataset, Split
 from wscn.datasets.augment import Augmentation
 from wscn.errors import InputError, require
 from wscn.models import PointModel
+from wscn.rgbd.projection import Projection
 from wscn.tasks.segmentation import Loss
 
 T = TypeVar("T")
@@ -32,7 +33,7 @@ class Training:
         epochs: Length of the schedule. Curves, validation and checkpoints follow each epoch.
         repeats: Crops drawn from each scene in an epoch.
         batch_size: Crops in a step.
-        optimizer: AdamW, Adam, or SGD with momentum.
+        optimizer: AdamW, Muon, Adam, or SGD with momentum.
         learning_rate: The peak rate.
         momentum: SGD's momentum, or Adam's first beta.
         weight_decay: Weight decay.
@@ -47,7 +48,7 @@ class Training:
     epochs: int = 100
     repeats: int = 30
     batch_size: int = 2
-    optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
+    optimizer: Literal["adamw", "muon", "adam", "sgd"] = "adamw"
     learning_rate: float = 0.006
     momentum: float = 0.9
     weight_decay: float = 0.05
@@ -75,6 +76,7 @@ class Config:
     Args:
         data: The data set's folder.
         minutes: Fit the whole schedule into this much training time.
+        init: A checkpoint to fine-tune, or `starter`. Its last layer is replaced unless the classes are the same.
         seed: Seeds the weights, the order of scenes and their augmentation.
         device: auto, cpu, cuda, cuda:1, mps and so on.
         holdout: Score on this many training scenes instead of the test scenes, for tuning.
@@ -84,12 +86,14 @@ class Config:
     dataset: ClassSpec
     data: str = "data/s3dis"
     minutes: float | None = None
+    init: str | None = None
     seed: int = 0
     device: str = "auto"
     holdout: int = 0
     train: Training = field(default_factory=Training)
     loss: Loss = field(default_factory=Loss)
     augment: Augmentation = field(default_factory=Augmentation)
+    projection: Projection = field(default_factory=Projection)
 
     def __post_init__(self) -> None:
         require(self.minutes is None or self.minutes > 0, "minutes must be above 0")
@@ -97,7 +101,7 @@ class Config:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Config":
-        sections = {"train": Training, "loss": Loss, "augment": Augmentation}
+        sections = {"train": Training, "loss": Loss, "augment": Augmentation, "projection": Projection}
         return cls(**values | {name: section(**values.get(name, {})) for name, section in sections.items()})
 
     def to_dict(self) -> dict[str, Any]:
@@ -120,10 +124,10 @@ class Config:
 
 def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and key != "classes":
             yield from _flatten(value, prefix if key == "init_args" else f"{prefix}{key}.")
         else:
-            yield prefix + key, value
+            yield prefix + key, list(value) if isinstance(value, tuple) else value
 
 
 def _build(spec: ClassSpec, base: type[T], **extra: Any) -> T:

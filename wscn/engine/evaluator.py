@@ -1,33 +1,42 @@
-"""Scoring a checkpoint on every original point of the test scenes."""
+"""Scoring a checkpoint on every original point or pixel of the test scenes."""
 
 import logging
 import time
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from wscn.engine.checkpoint import Checkpoint
 from wscn.engine.device import describe_hardware
-from wscn.engine.predictor import Segmenter
+from wscn.engine.predictor import Prediction, Segmenter
 from wscn.engine.scenes import prepare
 from wscn.errors import require
-from wscn.io.ply import LabelledScan, write_ply
+from wscn.io.images import write_label_image
+from wscn.io.scans.clouds import LabelledScan, write_labelled
 from wscn.report.files import write_results
+from wscn.report.frame_pictures import picture_frame
 from wscn.report.pictures import ScenePictures, picture_scene
 from wscn.report.results import Cost, Metrics, Protocol
 from wscn.report.terminal import print_metrics, track
-from wscn.samples import LabelSet
+from wscn.samples import Frame, LabelSet, Sample
 from wscn.tasks.metrics import Scores, confusion_matrix
 
 log = logging.getLogger(__name__)
 
-PICTURED_SCENES = 6
+PICTURED_SCENES, _PICTURED_POINTS = 6, 2_000_000
 _NOT_OF_THE_RECIPE = {"seed", "data", "device", "dataset.test_area", "dataset.cache", "train.workers"}
 
 
 def evaluate(
-    checkpoint: Checkpoint, source: Path, out: Path, tta: bool = False, save_predictions: bool = False
+    checkpoint: Checkpoint,
+    source: Path,
+    out: Path,
+    tta: bool = False,
+    refine: bool = False,
+    save_predictions: bool = False,
 ) -> Metrics:
     """Print the table, and write the metrics and the report into `out`. `source` names the checkpoint."""
     config = checkpoint.config
@@ -40,22 +49,26 @@ def evaluate(
     confusion = torch.zeros(len(classes), len(classes), dtype=torch.int64)
     pictured = {index * len(split.test) // PICTURED_SCENES for index in range(PICTURED_SCENES)}
     pictures: list[ScenePictures] = []
-    fingerprint, seconds = zlib.crc32(" ".join(classes.names).encode()), 0.0
-    segmenter.label(split.test[0].load()[:20_000])  # so that compiling and loading kernels is not timed
+    fingerprint, seconds, pixels, with_depth = zlib.crc32(" ".join(classes.names).encode()), 0.0, 0, 0.0
+    first = split.test[0].load()  # so that compiling and loading kernels is not timed
+    segmenter.label(first if isinstance(first, Frame) else first[:20_000], refine=refine)
     for index, scene in enumerate(track(split.test, "Evaluating")):
-        cloud = scene.load()
-        assert cloud.labels is not None
-        fingerprint = zlib.crc32(cloud.labels.numpy().data, zlib.crc32(cloud.xyz.numpy().data, fingerprint))
+        sample = scene.load()
+        truth, content = np.asarray(sample.labels), sample.rgb if isinstance(sample, Frame) else sample.xyz.numpy()
+        fingerprint = zlib.crc32(truth.data, zlib.crc32(content.data, fingerprint))
         started = time.perf_counter()
-        prediction = segmenter.label(cloud, tta)
+        prediction = segmenter.label(sample, tta, refine)
         seconds += time.perf_counter() - started
-        labels = renumber[prediction.labels]
-        confusion += confusion_matrix(cloud.labels, labels, len(classes))
-        scan = LabelledScan(cloud, classes, labels.numpy(), prediction.confidence)
+        prediction = replace(prediction, labels=renumber.take(prediction.labels))
+        confusion += confusion_matrix(
+            torch.from_numpy(truth.ravel()), torch.from_numpy(prediction.labels.ravel()), len(classes)
+        )
+        if isinstance(sample, Frame):
+            pixels, with_depth = pixels + len(sample), with_depth + len(sample) * config.projection.coverage(sample)
         if save_predictions:
-            write_ply(out / "predictions" / f"{scene.name.replace('/', '_')}.ply", scan)
+            _save(out / "predictions", scene.name.replace("/", "_"), sample, classes, prediction)
         if index in pictured:
-            pictures.append(picture_scene(scene.name, scan))
+            pictures.append(_picture(scene.name, sample, classes, prediction))
 
     protocol = Protocol(
         model=type(segmenter.model).__name__,
@@ -73,23 +86,39 @@ def evaluate(
         step=checkpoint.history[-1]["step"] if checkpoint.history else 0,
         finished=checkpoint.training_state is None,
         tta=tta,
-        refinement=False,
-        depth_source=None,
+        refinement=refine,
+        depth_source=dataset.depth_source,
     )
     metrics = _metrics(
         Scores(confusion.numpy()), classes, _cost(checkpoint, segmenter, seconds / len(split.test)), protocol
     )
+    if pixels:
+        metrics["depth_coverage"] = with_depth / pixels
     print_metrics(metrics)
     report = write_results(out, metrics, classes, checkpoint.history, pictures)
     log.info("Report: %s", report)
     return metrics
 
 
-def _renumbering(model: LabelSet, data: LabelSet) -> torch.Tensor:
+def _save(folder: Path, name: str, sample: Sample, classes: LabelSet, prediction: Prediction) -> None:
+    if isinstance(sample, Frame):
+        write_label_image(folder / f"{name}.png", classes.to_ids(prediction.labels))
+    else:
+        write_labelled(folder / f"{name}.ply", LabelledScan(sample, classes, prediction.labels, prediction.confidence))
+
+
+def _picture(name: str, sample: Sample, classes: LabelSet, prediction: Prediction) -> ScenePictures:
+    if isinstance(sample, Frame):
+        return picture_frame(name, sample, classes, prediction.labels)
+    some = slice(None, None, len(sample) // _PICTURED_POINTS + 1)
+    return picture_scene(name, LabelledScan(sample[some], classes, prediction.labels[some]))
+
+
+def _renumbering(model: LabelSet, data: LabelSet) -> np.ndarray:
     """The data set's index of each of the model's classes: imported weights may order them otherwise."""
     unknown = [name for name in model.names if name not in data.names]
     require(not unknown, f"the checkpoint predicts classes that the data set lacks: {', '.join(unknown)}")
-    return torch.tensor([data.names.index(name) for name in model.names])
+    return np.array([data.names.index(name) for name in model.names])
 
 
 def _cost(checkpoint: Checkpoint, segmenter: Segmenter, seconds_per_scene: float) -> Cost:

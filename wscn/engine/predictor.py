@@ -1,6 +1,10 @@
-"""The one path from a cloud to its labels, for validation, evaluation and users' programs."""
+"""The one path from a cloud or a frame to its labels, for validation, evaluation, commands and users' programs."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,15 +14,33 @@ from torch import Tensor
 from wscn.engine.checkpoint import Checkpoint
 from wscn.engine.config import Precision
 from wscn.engine.device import autocast, choose_device
+from wscn.engine.plausibility import require_plausible
+from wscn.engine.tiling import Answers, Progress, label_in_tiles
 from wscn.errors import require
+from wscn.io.frames import Sensor
+from wscn.io.scans.base import CHUNK
+from wscn.io.scans.units import Unit, Up, orientation
 from wscn.models import PointModel
-from wscn.samples import IGNORE, LabelSet, PointCloud
+from wscn.models.base import SharedLogits
+from wscn.rgbd import refinement
+from wscn.rgbd.projection import Projection
+from wscn.samples import IGNORE, Camera, Frame, LabelSet, Placement, PointCloud, Sample
 
 
 @dataclass(frozen=True)
 class Prediction:
-    labels: np.ndarray  # [N] int64 indices into the segmenter's classes
-    confidence: np.ndarray  # [N] float32 probability of that class
+    """[N] for a cloud, and [H, W] for a frame."""
+
+    labels: np.ndarray  # int64 indices into the segmenter's classes
+    confidence: np.ndarray  # float32 probability of the network's class, before any refinement
+
+    def among(self, finite: np.ndarray | None) -> "Prediction":
+        """With rows for the points that had no position."""
+        if finite is None:
+            return self
+        labels, confidence = np.full(len(finite), IGNORE), np.zeros(len(finite), np.float32)
+        labels[finite], confidence[finite] = self.labels, self.confidence
+        return Prediction(labels, confidence)
 
 
 @dataclass(frozen=True)
@@ -27,45 +49,125 @@ class Segmenter:
     classes: LabelSet
     device: torch.device
     precision: Precision = "auto"
+    projection: Projection = field(default_factory=Projection)
+    tile_size: int = 1_500_000  # the most voxels, or points for a model without voxels, that are labelled at once
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint, device: str = "auto") -> "Segmenter":
-        target = choose_device(device)
-        precision = checkpoint.config.train.precision if target.type == "cuda" else "fp32"
-        return cls(checkpoint.build_model().to(target), checkpoint.classes, target, precision)
+        target, config = choose_device(device), checkpoint.config
+        precision = config.train.precision if target.type == "cuda" else "fp32"
+        return cls(checkpoint.build_model().to(target), checkpoint.classes, target, precision, config.projection)
 
-    def predict(self, xyz: ArrayLike, rgb: ArrayLike | None = None, tta: bool = False) -> Prediction:
-        """Label [N, 3] points in metres, z up, with optional colours from 0 to 255 or 0 to 1.
+    def predict(
+        self,
+        xyz: ArrayLike,
+        rgb: ArrayLike | None = None,
+        tta: bool = False,
+        unit: Unit | None = None,
+        up: Up | None = None,
+    ) -> Prediction:
+        """Label [N, 3] points, with optional colours up to 1, 255 or 65,535.
 
-        A point whose position is NaN or infinite keeps its row, with label -1 and confidence 0.
+        They are in metres with z up, unless `unit` and `up` say otherwise. A point whose position is NaN or
+        infinite keeps its row, with label -1 and confidence 0.
         """
         xyz, rgb = np.asarray(xyz), None if rgb is None else np.asarray(rgb)
         require(xyz.ndim == 2 and xyz.shape[1] == 3, f"expected positions [N, 3], got {list(xyz.shape)}")
         require(rgb is None or rgb.shape == xyz.shape, f"expected {len(xyz)} colours of 3 channels")
-        finite = slice(None) if np.isfinite(xyz).all() else np.isfinite(xyz).all(1)
-        found = self.label(PointCloud.from_world(xyz[finite], None if rgb is None else rgb[finite]), tta)
-        labels, confidence = np.full(len(xyz), IGNORE), np.zeros(len(xyz), np.float32)
-        labels[finite], confidence[finite] = found.labels, found.confidence
-        return Prediction(labels, confidence)
+        step = Placement.probe_step(len(xyz))
+        placement = Placement.of(xyz[::step], None if rgb is None else rgb[::step], *orientation(unit, up))
+        require_plausible(placement, len(xyz), self.model.grain, unit is not None, up is not None)
+        cloud, finite = placement.place(xyz.T, None if rgb is None else rgb.T)
+        return self.label(cloud, tta).among(finite)
 
-    def label(self, cloud: PointCloud, tta: bool = False) -> Prediction:
-        """With `tta`, probabilities are averaged over eight turned and mirrored copies."""
-        cloud = cloud.to(self.device)
-        total, views = self.logits(cloud).softmax(1), 8 if tta else 1
-        for view in range(1, views):
-            total += self.logits(_turned(cloud, view * np.pi / 4, mirror=view % 2 == 1)).softmax(1)
-        confidence, labels = total.max(1)
-        return Prediction(labels.cpu().numpy(), (confidence / views).cpu().numpy())
+    def predict_frame(
+        self,
+        rgb: ArrayLike,
+        depth: ArrayLike,
+        camera: Any,
+        refine: bool = False,
+        tta: bool = False,
+        depth_scale: float | None = None,
+    ) -> Prediction:
+        """Label every pixel of a uint8 image [H, W, 3].
+
+        `depth` [H, W] is in metres, or in millimetres if it holds integers; 0 and NaN are unknown. `camera` is a
+        3x3 matrix, a camera file or a dict of its keys, or a `Camera`.
+        """
+        rgb = np.asarray(rgb)
+        require(rgb.dtype == np.uint8, f"expected an image of uint8, got {rgb.dtype}")
+        if isinstance(camera, Camera):
+            sensor = Sensor(camera, rgb.shape[1::-1])
+        else:
+            sensor = Sensor.read(Path(camera)) if isinstance(camera, str | Path) else Sensor.from_values(camera)
+        return self.label(sensor.frame(rgb, np.asarray(depth), depth_scale), tta, refine)
+
+    def label(self, sample: Sample, tta: bool = False, refine: bool = False) -> Prediction:
+        """`tta` averages over eight turned and mirrored views of a cloud, or a frame and its mirror image."""
+        if isinstance(sample, Frame):
+            return self._label_frame(sample, tta, refine)
+        require(not refine, "refinement follows the edges of an image, so it is for frames and not for scans")
+        if len(sample) <= self.tile_size or sample.batch is not None:
+            return Prediction(*self._label_whole(sample, tta))
+        parts = list(self.label_chunks((sample[first : first + CHUNK] for first in range(0, len(sample), CHUNK)), tta))
+        return Prediction(
+            np.concatenate([part.labels for part in parts]), np.concatenate([part.confidence for part in parts])
+        )
+
+    def label_chunks(
+        self, chunks: Iterable[PointCloud], tta: bool = False, show: Progress = lambda share, note: None
+    ) -> Iterator[Prediction]:
+        """For each chunk of one scan, of any size. They must share an origin."""
+        label = partial(self._label_whole, tta=tta)
+        for labels, confidence in label_in_tiles(self.model, label, chunks, self.tile_size, show):
+            yield Prediction(labels.astype(np.int64), confidence)
 
     def logits(self, cloud: PointCloud) -> Tensor:
         """[N, classes] float32, on the segmenter's device."""
-        self.model.eval()
+        return self.shared_logits(cloud).per_point()
+
+    def shared_logits(self, cloud: PointCloud) -> SharedLogits:
+        if self.model.training:
+            self.model.eval()
         with torch.no_grad(), autocast(self.device, self.precision):
-            return self.model(cloud.to(self.device)).float()
+            values, rows = self.model.shared_logits(cloud.to(self.device))
+        return SharedLogits(values.float(), rows)
+
+    def _label_whole(self, cloud: PointCloud, tta: bool) -> Answers:
+        if tta:
+            views = (_turned(cloud, view * np.pi / 4, mirror=view % 2 == 1) for view in range(8))
+            return _best(sum(map(self._probabilities, views)) / 8)  # type: ignore[arg-type]
+        values, rows = self.shared_logits(cloud)
+        highest, labels = values.max(1)
+        confidence = (values - highest[:, None]).exp_().sum(1).reciprocal_()
+        return labels.index_select(0, rows).cpu().numpy(), confidence.index_select(0, rows).cpu().numpy()
+
+    def _label_frame(self, frame: Frame, tta: bool, refine: bool) -> Prediction:
+        shape, cloud = frame.rgb.shape[:2], self.projection.back_project(replace(frame, labels=None))
+        if tta:
+            mirrored = self._probabilities(self.projection.back_project(frame.flip())).unflatten(0, shape).flip(1)
+            labels, confidence = _best((self._probabilities(cloud) + mirrored.flatten(0, 1)) / 2)
+        else:
+            labels, confidence = self._label_whole(cloud, tta=False)
+        labels = labels.reshape(shape)
+        if refine:
+            compact = labels.astype(np.min_scalar_type(len(self.classes)))
+            labels = refinement.refine(frame.rgb, compact).astype(np.int64)
+        return Prediction(labels, confidence.reshape(shape))
+
+    def _probabilities(self, cloud: PointCloud) -> Tensor:
+        values, rows = self.shared_logits(cloud)
+        return values.softmax(1).index_select(0, rows)
+
+
+def _best(probabilities: Tensor) -> Answers:
+    confidence, labels = probabilities.max(1)
+    return labels.cpu().numpy(), confidence.cpu().numpy()
 
 
 def _turned(cloud: PointCloud, angle: float, mirror: bool) -> PointCloud:
     # No matrix product: under a caller's autocast it would round the coordinates.
     x, y, z = cloud.xyz.unbind(1)
     x, cos, sin = -x if mirror else x, float(np.cos(angle)), float(np.sin(angle))
-    return replace(cloud, xyz=torch.stack([cos * x - sin * y, sin * x + cos * y, z], 1))
+    # A survey may hold positions, which would not turn with it.
+    return replace(cloud, xyz=torch.stack([cos * x - sin * y, sin * x + cos * y, z], 1), survey=None)

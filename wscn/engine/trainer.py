@@ -13,30 +13,33 @@ from torch.utils.data import DataLoader
 from wscn.datasets import Split
 from wscn.datasets.batches import Batches
 from wscn.engine.checkpoint import Checkpoint
-from wscn.engine.config import Config, Training
+from wscn.engine.config import Config
 from wscn.engine.device import autocast, choose_device, compute_dtype
+from wscn.engine.optimizers import build_optimizer
 from wscn.engine.predictor import Segmenter
 from wscn.engine.run_folder import RunFolder
+from wscn.engine.scenes import read
 from wscn.engine.schedule import Schedule
 from wscn.errors import DivergedError
 from wscn.report.results import Epoch
 from wscn.report.terminal import describe_epoch, progress_bar
-from wscn.samples import LabelSet, PointCloud
+from wscn.samples import Frame, LabelSet, PointCloud, Sample
 from wscn.tasks.segmentation import Segmentation
 
 log = logging.getLogger(__name__)
 
+_MOST_VALIDATED_POINTS = 4_000_000
+
 
 class Trainer:
     def __init__(self, config: Config, classes: LabelSet, split: Split) -> None:
-        """The scenes of `split` must have been prepared."""
         self.config, self.classes, self.split = config, classes, split
         self.device = choose_device(config.device)
         torch.manual_seed(config.seed)
         self.model = config.build_model(len(classes)).to(self.device)
-        self.segmenter = Segmenter(self.model, classes, self.device, config.train.precision)
-        self.task = Segmentation(config.loss, len(classes), (scene.load() for scene in split.train), self.device)
-        self.optimizer = _build_optimizer(self.model, config.train)
+        self.segmenter = Segmenter(self.model, classes, self.device, config.train.precision, config.projection)
+        self.task = Segmentation(config.loss, len(classes), read(split.train), self.device)
+        self.optimizer = build_optimizer(self.model, config.train)
         half = compute_dtype(self.device, config.train.precision) == torch.float16
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=half)
         self.schedule = Schedule(config.train, len(split.train), config.minutes)
@@ -68,7 +71,9 @@ class Trainer:
         if workers is None:
             workers = 0 if on_cpu else min(8, (os.cpu_count() or 1) - 1)  # on the CPU the kernels use every core
         return DataLoader(
-            Batches(self.split.train, settings.batch_size, self.config.augment, self.config.seed),
+            Batches(
+                self.split.train, settings.batch_size, self.config.augment, self.config.seed, self.config.projection
+            ),
             batch_size=None,
             sampler=range(self.schedule.step, self.schedule.total_steps),
             num_workers=workers,
@@ -87,8 +92,9 @@ class Trainer:
         batch = batch.to(self.device)
         self.model.train()
         with autocast(self.device, self.config.train.precision):
-            logits = self.model(batch)
-        loss = self.task.loss(logits, batch)
+            logits = self.model.shared_logits(batch)
+        targets = self.task.targets(logits, batch)
+        loss = self.task.loss(logits.values, targets)
         self.optimizer.zero_grad()
         self.scaler.scale(loss + self.model.penalty).backward()
         self._require_finite("loss", loss.item())
@@ -97,7 +103,7 @@ class Trainer:
             self._require_finite("gradient", torch.nn.utils.get_total_norm(gradients).item())
         self.scaler.step(self.optimizer)
         self.scaler.update()
-        self.tally.add(logits, batch, loss.item())
+        self.tally.add(logits.values, targets, loss.item())
 
     def validate(self, optional: bool) -> dict[str, float | None] | None:
         """An optional pass is given up as soon as it promises to overrun its share of a time budget."""
@@ -105,10 +111,11 @@ class Trainer:
         for done, scene in enumerate(scenes, 1):
             if optional and not self.schedule.can_spare(self.seconds_validating + self.seconds_per_validation):
                 return None
-            started, cloud = time.monotonic(), scene.load().to(self.device)
+            started, cloud = time.monotonic(), self._validated_part(scene.load()).to(self.device)
             if self.task.has_targets(cloud):
-                logits = self.segmenter.logits(cloud)
-                tally.add(logits, cloud, self.task.loss(logits, cloud).item())
+                logits = self.segmenter.shared_logits(cloud)
+                targets = self.task.targets(logits, cloud)
+                tally.add(logits.values, targets, self.task.loss(logits.values, targets).item())
             seconds += time.monotonic() - started
             self.seconds_per_validation = seconds * len(scenes) / done
         return tally.summary()
@@ -137,6 +144,12 @@ class Trainer:
         self.schedule.step, self.schedule.seconds = state["step"], state["seconds"]
         self.history = checkpoint.history
 
+    def _validated_part(self, sample: Sample) -> PointCloud:
+        """The curves need logits, which tiles do not keep, so they watch one end of a very large scan."""
+        if isinstance(sample, Frame) or len(sample) <= _MOST_VALIDATED_POINTS:
+            return self.config.projection.cloud_of(sample)
+        return sample[sample.xyz[:, 0].topk(_MOST_VALIDATED_POINTS, sorted=False).indices]
+
     def _end_epoch(self, run: RunFolder) -> None:
         schedule, started = self.schedule, time.monotonic()
         last = schedule.epoch == self.config.train.epochs
@@ -164,17 +177,3 @@ class Trainer:
                 f"the {what} is {value} at step {self.schedule.step}, so training stopped before the update. "
                 "The last checkpoint is intact; try a new run with a lower train.learning_rate."
             )
-
-
-def _build_optimizer(model: torch.nn.Module, settings: Training) -> torch.optim.Optimizer:
-    shared: dict[str, Any] = {"lr": settings.learning_rate, "weight_decay": settings.weight_decay, "fused": True}
-    if settings.optimizer == "sgd":
-        return torch.optim.SGD(model.parameters(), momentum=settings.momentum, **shared)
-    if settings.optimizer == "adam":
-        return torch.optim.Adam(model.parameters(), betas=(settings.momentum, 0.999), **shared)
-    # With decoupled decay, shrinking norms' gains and biases only costs accuracy.
-    groups: list[dict[str, Any]] = [
-        {"params": [weight for weight in model.parameters() if weight.ndim > 1]},
-        {"params": [weight for weight in model.parameters() if weight.ndim <= 1], "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW(groups, betas=(settings.momentum, 0.99), **shared)

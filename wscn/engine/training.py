@@ -13,7 +13,7 @@ from wscn.engine.evaluator import evaluate
 from wscn.engine.run_folder import RunFolder
 from wscn.engine.scenes import prepare
 from wscn.engine.trainer import Trainer
-from wscn.errors import InputError, require
+from wscn.errors import InputError, naming, require
 from wscn.report.results import Metrics
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,13 @@ log = logging.getLogger(__name__)
 _FREE_ON_RESUME = {"data", "device", "train.workers", "train.precision", "dataset.cache", "model.backend"}
 
 
-def train(config: Config, out: Path, resume: Checkpoint | None = None, save_predictions: bool = False) -> Metrics:
+def train(
+    config: Config,
+    out: Path,
+    resume: Checkpoint | None = None,
+    save_predictions: bool = False,
+    trust_code: bool = False,
+) -> Metrics:
     """Train into the folder `out`, from the start or from its checkpoint `resume`."""
     require(os.environ.get("WORLD_SIZE", "1") == "1", "training runs in one process; start it without torchrun")
     run = RunFolder(out)
@@ -37,10 +43,15 @@ def train(config: Config, out: Path, resume: Checkpoint | None = None, save_pred
         resume is None or resume.trained_on == [scene.name for scene in split.train],
         f"{config.data}: its training scenes are not those that {out} was started on",
     )
-    prepare([*split.train, *split.test])
+    start = Checkpoint.load(Path(config.init), trust_code) if config.init and resume is None else None
+    prepare(split.test)
     config = replace(config, data=str(Path(config.data).expanduser().absolute()))
     trainer = Trainer(config, dataset.classes, split)
-    trainer.segmenter.logits(split.train[0].load()[:1])  # a model that cannot run here fails before any output
+    if start is not None:
+        with naming(config.init):
+            start.initialise(trainer.model, dataset.classes)
+    # A model that cannot run here fails before any output.
+    trainer.segmenter.logits(config.projection.cloud_of(split.train[0].load())[:1])
 
     with run.claim(fresh=resume is None):
         if resume is not None and resume.training_state is None:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from wscn.errors import InputError
+from wscn.errors import InputError, require
 from wscn.io.atomic import write_atomically
 
 
@@ -47,6 +47,34 @@ def _parse_uneven_rows(text: bytes, columns: int) -> np.ndarray:
         return np.fromiter(rows(), np.dtype((np.float64, columns))).T
     except ValueError:
         raise InputError(f"line {number} is not {columns} numbers separated by spaces: {line.strip()[:80]!r}") from None
+
+
+def parse_records(text: bytes, layout: np.dtype) -> np.ndarray:
+    """A structured array, whose fields are the columns."""
+    return widen_coordinates(dict(zip(layout.names or (), parse_rows(text, len(layout.descr)), strict=True)), layout)
+
+
+def widen_coordinates(columns: dict[str, np.ndarray], layout: np.dtype) -> np.ndarray:
+    """`columns` in their declared types, except that map coordinates keep the digits that a float would lose."""
+    far = any(
+        np.abs(columns[axis][np.isfinite(columns[axis])]).max(initial=0) > 1000 for axis in set("xyz") & set(columns)
+    )
+    wide = [
+        (name, "f8" if far and name in ("x", "y", "z") and layout[name].kind == "f" else layout[name])
+        for name in columns
+    ]
+    records = np.empty(len(next(iter(columns.values()))), wide)
+    for name, values in columns.items():
+        with np.errstate(invalid="ignore", over="ignore"):
+            records[name] = values
+        fits = layout[name].kind == "f" or (records[name] == values).all()
+        require(fits, f"its field {name} holds values that do not fit its declared type, {layout[name]}")
+    return records
+
+
+def as_cell(text: str) -> str:
+    """Text that a spreadsheet will not run as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def write_rows(path: Path, rows: np.ndarray) -> None:

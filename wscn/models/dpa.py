@@ -3,7 +3,7 @@
 from typing import Literal
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from wscn.errors import require
 from wscn.sparse import MAX_REACH, Linear, SparseTensor, cross, cube
@@ -11,17 +11,10 @@ from wscn.sparse import MAX_REACH, Linear, SparseTensor, cross, cube
 Neighbourhood = Literal["cube", "cross"]
 
 
-def affinity(separation: Tensor, scales: Tensor) -> Tensor:
-    """`exp(-|scales * separation|)` over the last axis: a softmax's numerator.
-
-    Everything attends to itself, at distance 0, so the denominator is at least 1 and no shift is needed.
-    torch defines the norm's gradient there as 0.
-    """
-    return torch.linalg.vector_norm(separation * scales, dim=-1).neg().exp()
-
-
 class SparseDPA(nn.Module):
-    """`y_i = x_i + sum_j softmax_j(-|scales * (p_i - p_j)|) V(x_j)`, with p a voxel's mean position.
+    """`y_i = x_i + sum_j softmax_j(-|scales * (p_i - p_j)|) V(x_j)`, with p a voxel's place.
+
+    That is its mean xyz, or where the grid's `chart` puts it: (depth, image x, image y) for a camera's cloud.
 
     Args:
         channels: Width of the input and the output.
@@ -39,11 +32,5 @@ class SparseDPA(nn.Module):
         self.value = Linear(channels, channels)
 
     def forward(self, x: SparseTensor) -> SparseTensor:
-        voxel, neighbour, firsts, separation = x.grid.pairs(self.offsets)
-        shares = affinity(separation, self.scales / self.unit)
-        totals = shares.new_zeros(len(firsts)).index_add(0, voxel, shares)
-
-        # A weighted embedding bag sums rows in place: nothing of size pairs x channels exists, either way.
-        values = self.value(x).features.to(shares.dtype)
-        sums = nn.functional.embedding_bag(neighbour, values, firsts, mode="sum", per_sample_weights=shares)
-        return x.with_features(x.features + (sums / totals[:, None]).to(x.features.dtype))
+        attended = x.grid.backend.attend(self.value(x).features, x.grid.pairs(self.offsets), self.scales / self.unit)
+        return x.with_features(x.features + attended.to(x.features.dtype))

@@ -7,7 +7,7 @@ from wscn.io.atomic import write_atomically, write_text
 from wscn.report.curves import draw_curves
 from wscn.report.formats import render_html, to_csv
 from wscn.report.pictures import ScenePictures
-from wscn.report.results import Epoch, Metrics, caveats, class_rows
+from wscn.report.results import Epoch, Metrics, caveats, class_rows, counted, describe_depth
 from wscn.samples import LabelSet
 
 
@@ -36,6 +36,8 @@ def _html(metrics: Metrics, classes: LabelSet, curves: bytes | None, pictures: l
         metrics=metrics,
         protocol=metrics["protocol"],
         caveats=caveats(metrics["protocol"]),
+        counted=counted(metrics),
+        depth=describe_depth(metrics),
         rows=class_rows(metrics),
         colours=["#{:02x}{:02x}{:02x}".format(*colour) for colour in classes.colours],
         curves=curves,

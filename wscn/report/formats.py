@@ -7,16 +7,13 @@ from collections.abc import Iterable
 
 import jinja2
 
+from wscn.io.text import as_cell
 from wscn.report.results import percent
 
 
 def to_csv(rows: Iterable[Iterable[object]]) -> str:
-    def guard(cell: object) -> object:
-        is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{cell}" if is_formula else cell  # or a spreadsheet would run it
-
     text = io.StringIO()
-    csv.writer(text).writerows(map(guard, row) for row in rows)
+    csv.writer(text).writerows([as_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     return text.getvalue()
 
 

@@ -1,13 +1,13 @@
 """Pictures of scans, drawn in software: they need no display, graphics driver or Open3D."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from wscn.io.ply import LabelledScan
+from wscn.io.scans.clouds import LabelledScan
 from wscn.report.views import View, ViewName, available_views, below_ceiling, extent
 
 _LEGEND_WIDTH = 176
@@ -20,7 +20,14 @@ _CAMERA = np.array([_RIGHT, np.cross(_RIGHT, TOWARDS_EYE), -TOWARDS_EYE], np.flo
 @dataclass(frozen=True)
 class ScenePictures:
     name: str
-    images: dict[ViewName, bytes]  # JPEG
+    images: dict[str, bytes]  # JPEG, by title
+
+    @classmethod
+    def of(cls, name: str, images: Mapping[str, Image.Image]) -> "ScenePictures":
+        files = {title: io.BytesIO() for title in images}
+        for title, image in images.items():
+            image.save(files[title], "JPEG", quality=85)
+        return cls(name, {title: file.getvalue() for title, file in files.items()})
 
 
 class Canvas:
@@ -73,12 +80,8 @@ def _eye_dome_light(depth: np.ndarray, step: int) -> np.ndarray:
 
 
 def picture_scene(name: str, scan: LabelledScan) -> ScenePictures:
-    canvas, images = Canvas(scan.cloud.xyz.numpy(), 640, 560), {}
-    for view_name, view in available_views(scan).items():
-        image = io.BytesIO()
-        canvas.paint(view).save(image, "JPEG", quality=85)
-        images[view_name] = image.getvalue()
-    return ScenePictures(name, images)
+    canvas = Canvas(scan.cloud.xyz.numpy(), 640, 560)
+    return ScenePictures.of(name, {title: canvas.paint(view) for title, view in available_views(scan).items()})
 
 
 def screenshot(scan: LabelledScan, names: list[ViewName], cut_ceiling: bool) -> Image.Image:

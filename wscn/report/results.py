@@ -1,6 +1,6 @@
 """The records that training and evaluation produce, as they are stored."""
 
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 
 class Epoch(TypedDict):
@@ -51,6 +51,7 @@ class Metrics(TypedDict):
     accuracy: dict[str, float | None]
     confusion: list[list[int]]  # truth in rows
     count: int
+    depth_coverage: NotRequired[float]  # for frames: the share of pixels with a usable depth; all are scored
     cost: Cost
     protocol: Protocol
 
@@ -65,6 +66,22 @@ class ClassRow(NamedTuple):
 def class_rows(metrics: Metrics) -> list[ClassRow]:
     rows = zip(metrics["iou"].items(), metrics["confusion"], strict=True)
     return [ClassRow(name, iou, metrics["accuracy"][name], sum(counts)) for (name, iou), counts in rows]
+
+
+def counted(metrics: Metrics) -> str:
+    return "pixels" if "depth_coverage" in metrics else "points"
+
+
+def describe_depth(metrics: Metrics) -> str | None:
+    source, refined = metrics["protocol"]["depth_source"], metrics["protocol"]["refinement"]
+    if "depth_coverage" not in metrics:
+        return None
+    depth = (
+        f"Depth ({source}) covers {percent(metrics['depth_coverage'])}% of the pixels"
+        if source
+        else "There is no depth"
+    )
+    return f"{depth}; every labelled pixel is scored, {'after' if refined else 'without'} edge refinement."
 
 
 def percent(fraction: float | None) -> str:

@@ -9,7 +9,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemaining
 from rich.table import Column, Table
 from rich.text import Text
 
-from wscn.report.results import Epoch, Metrics, caveats, class_rows, percent
+from wscn.report.results import Epoch, Metrics, caveats, class_rows, counted, describe_depth, percent
+from wscn.samples import IGNORE, LabelSet
 
 T = TypeVar("T")
 
@@ -47,8 +48,17 @@ def describe_epoch(epoch: Epoch, epochs: int) -> str:
     return f"{line}; validation {describe(epoch['validation'])}" if epoch["validation"] else line
 
 
+def print_counts(classes: LabelSet, counts: Sequence[int], heading: str) -> None:
+    """`counts` starts with the points that have no position."""
+    table = Table(Column("Label", justify="right"), "Class", Column(heading, justify="right"))
+    for number, name, count in zip((IGNORE, *classes.ids), ("no position", *classes.names), counts, strict=True):
+        if count:
+            table.add_row(str(number), Text(name), f"{count:,}")
+    rich.get_console().print(table)
+
+
 def print_metrics(metrics: Metrics) -> None:
-    table = Table("Class", *(Column(name, justify="right") for name in ("IoU", "Accuracy", "Points")))
+    table = Table("Class", *(Column(name, justify="right") for name in ("IoU", "Accuracy", counted(metrics).title())))
     for name, iou, accuracy, points in class_rows(metrics):
         table.add_row(Text(name), percent(iou), percent(accuracy), f"{points:,}")
     table.add_section()
@@ -58,5 +68,5 @@ def print_metrics(metrics: Metrics) -> None:
     protocol, console = metrics["protocol"], rich.get_console()
     console.print(table)
     heading = f"{protocol['model']} on {protocol['dataset']}. Split: {protocol['split']}."
-    for line in (heading, *caveats(protocol)):
+    for line in filter(None, (heading, describe_depth(metrics), *caveats(protocol))):
         console.print(Text(line), soft_wrap=True)

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from wscn.io.ply import LabelledScan
+from wscn.io.scans.clouds import LabelledScan
 from wscn.samples import IGNORE, Colour, LabelSet
 
 ViewName = Literal["colour", "prediction", "truth", "errors"]
@@ -16,7 +16,7 @@ _OUTCOMES = LabelSet(("right", "wrong"), ((215, 218, 224), (225, 30, 40)))
 
 @dataclass(frozen=True)
 class View:
-    colours: np.ndarray  # [N, 3] uint8
+    colours: np.ndarray  # [..., 3] uint8
     legend: list[tuple[str, Colour]]
 
 
@@ -25,26 +25,26 @@ def available_views(scan: LabelledScan) -> dict[ViewName, View]:
     plain = np.full((len(cloud), 3), 200, np.uint8)
     views: dict[ViewName, View] = {"colour": View(plain if cloud.rgb is None else cloud.rgb.numpy(), [])}
     if scan.prediction is not None:
-        views["prediction"] = _paint(scan.prediction, scan.classes)
+        views["prediction"] = paint(scan.prediction, scan.classes)
     if cloud.labels is not None:
         truth = cloud.labels.numpy()
-        views["truth"] = _paint(truth, scan.classes)
+        views["truth"] = paint(truth, scan.classes)
         if scan.prediction is not None:
-            views["errors"] = _paint(np.where(truth == IGNORE, IGNORE, scan.prediction != truth), _OUTCOMES)
+            views["errors"] = paint(np.where(truth == IGNORE, IGNORE, scan.prediction != truth), _OUTCOMES)
     return views
 
 
-def _paint(labels: np.ndarray, classes: LabelSet) -> View:
+def paint(labels: np.ndarray, classes: LabelSet) -> View:
     entries = [("unlabelled", _UNLABELLED), *zip(classes.names, classes.colours, strict=True)]
-    rows = labels - IGNORE
+    rows = labels.astype(np.int64) - IGNORE
     palette = np.array([colour for _, colour in entries]).astype(np.uint8)
-    return View(palette.take(rows, axis=0), [entries[row] for row in np.flatnonzero(np.bincount(rows))])
+    return View(palette.take(rows, axis=0), [entries[row] for row in np.flatnonzero(np.bincount(rows.ravel()))])
 
 
 def below_ceiling(xyz: np.ndarray) -> np.ndarray:
-    """[N] mask without the top fifth of the scan. It goes by height, so every view shows the same points."""
+    """[N] mask without the top fifth of a one-storey scan. It goes by height, so all views show the same points."""
     floor, ceiling = np.quantile(xyz[:, 2], [0.01, 0.97])
-    return xyz[:, 2] <= floor + 0.8 * (ceiling - floor) if ceiling - floor > 1 else np.ones(len(xyz), bool)
+    return xyz[:, 2] <= floor + 0.8 * (ceiling - floor) if 1 < ceiling - floor < 8 else np.ones(len(xyz), bool)
 
 
 def extent(xyz: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from wscn.sparse.kernels import BackendError, BackendName
 from wscn.sparse.keys import MAX_REACH, ExtentError, cross, cube
 from wscn.sparse.layers import ConvNorm, Linear, SparseConv3d, StridedConv3d, SubmanifoldConv3d, TransposedConv3d
 from wscn.sparse.tensor import SparseTensor, voxelize
-from wscn.sparse.weighting import Weighting
+from wscn.sparse.weighting import Weighting, full_count
 
 __all__ = [
     "MAX_REACH",
@@ -23,5 +23,6 @@ __all__ = [
     "Weighting",
     "cross",
     "cube",
+    "full_count",
     "voxelize",
 ]

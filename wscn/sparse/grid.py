@@ -1,6 +1,6 @@
 """The set of occupied voxels, with everything that depends on it alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from typing import NamedTuple
@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from wscn.sparse.kernels import TorchBackend
-from wscn.sparse.kernels.reference import KernelMap
+from wscn.sparse.kernels.reference import KernelMap, Pairs
 from wscn.sparse.keys import KeySpace, Offsets, cube
-from wscn.sparse.weighting import Weighting, voxel_weights
+from wscn.sparse.weighting import Weighting, voxel_weights, weights_from_counts
 
 
 class Wiring(NamedTuple):
@@ -21,15 +21,6 @@ class Wiring(NamedTuple):
     forward: Callable[[], KernelMap]
     backward: Callable[[], KernelMap]  # from outputs to inputs, for the input gradient
     mirrored: bool  # whether `backward` numbers the offsets in reverse
-
-
-class Pairs(NamedTuple):
-    """Every voxel with each of its neighbours, grouped by voxel."""
-
-    voxel: Tensor  # [P] rows, ascending
-    neighbour: Tensor  # [P] rows
-    firsts: Tensor  # [V] where each voxel's pairs begin
-    separation: Tensor  # [P, 3] from the voxel's mean position to its neighbour's
 
 
 class Coarsening(NamedTuple):
@@ -50,6 +41,9 @@ class VoxelGrid:
     space: KeySpace
     weighting: Weighting
     backend: TorchBackend
+    # Coarser grids inherit these two, so set them before any layer runs.
+    full_counts: Sequence[int] = ()  # for part of a scan: the whole's `full_count`, here and on each coarser grid
+    chart: Callable[[Tensor, Tensor], Tensor] | None = None  # (positions, clouds) to where `pairs` measures
     _wirings: dict[int, Wiring] = field(default_factory=dict, repr=False)
     _pairs: dict[Offsets, Pairs] = field(default_factory=dict, repr=False)
     _coarsenings: dict[int, Coarsening] = field(default_factory=dict, repr=False)
@@ -65,6 +59,8 @@ class VoxelGrid:
     @cached_property
     def weights(self) -> Tensor | None:
         """[V] float32, or None when unweighted."""
+        if self.full_counts:
+            return weights_from_counts(self.weighting, self.counts, self.full_counts[0])
         cloud = None if self.space.low[0] == self.space.high[0] else self.coordinates[:, 0]
         return voxel_weights(self.weighting, self.counts, cloud, self.backend.sort)
 
@@ -83,9 +79,9 @@ class VoxelGrid:
     def pairs(self, offsets: Offsets) -> Pairs:
         if offsets not in self._pairs:
             voxel, neighbour, firsts = self.backend.list_pairs(self.neighbour_table(offsets))
-            positions = self.positions()
-            separation = positions.index_select(0, neighbour).sub_(positions.index_select(0, voxel))
-            self._pairs[offsets] = Pairs(voxel, neighbour, firsts, separation)
+            positions = self.chart(self.positions(), self.coordinates[:, 0]) if self.chart else self.positions()
+            squares = self.backend.squared_separation(positions, voxel, neighbour)
+            self._pairs[offsets] = Pairs(voxel, neighbour, firsts, squares)
         return self._pairs[offsets]
 
     def coarsen(self, stride: int) -> Coarsening:
@@ -117,7 +113,7 @@ class VoxelGrid:
             cache(partial(connect, parent, child, len(self))),
         )
         return Coarsening(
-            VoxelGrid(keys, counts, positions, space, self.weighting, backend),
+            VoxelGrid(keys, counts, positions, space, self.weighting, backend, self.full_counts[1:], self.chart),
             down=Wiring(backend, down, up, mirrored=False),
             up=Wiring(backend, up, down, mirrored=False),
         )

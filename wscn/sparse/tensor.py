@@ -40,6 +40,7 @@ def voxelize(
     *,
     weighting: Weighting = "robust",
     backend: BackendName = "auto",
+    repeats: Tensor | None = None,
 ) -> tuple[SparseTensor, Tensor]:
     """Put every point in the cell `floor(xyz / voxel_size)` of its cloud.
 
@@ -50,34 +51,37 @@ def voxelize(
         batch: [N] index of each point's cloud; one cloud if omitted.
         weighting: How point counts become voxel weights, on this grid and all coarser ones.
         backend: The kernels that every layer will use on this tensor.
+        repeats: [N] int64 number of points that each row stands for; one if omitted.
 
     Returns:
         The voxels, and each point's row among them [N].
     """
-    batch = xyz.new_zeros(len(xyz), dtype=torch.int64) if batch is None else batch
-    if xyz.shape[1:] != (3,) or features.ndim != 2 or len(features) != len(xyz) or batch.shape != (len(xyz),):
-        shapes = [list(tensor.shape) for tensor in (xyz, features, batch)]
-        raise ValueError(f"expected xyz [N, 3], features [N, C] and batch [N], got {shapes}")
+    per_point = [tensor.shape == (len(xyz),) for tensor in (batch, repeats) if tensor is not None]
+    if xyz.shape[1:] != (3,) or features.ndim != 2 or len(features) != len(xyz) or not all(per_point):
+        shapes = [list(tensor.shape) for tensor in (xyz, features, batch, repeats) if tensor is not None]
+        raise ValueError(f"expected xyz [N, 3], features [N, C], and batch and repeats [N], got {shapes}")
     if xyz.dtype in (torch.float16, torch.bfloat16):
         raise ValueError(f"{xyz.dtype} is too coarse for coordinates; keep them in float32")
     if not voxel_size > 0:
         raise ValueError(f"the voxel size must be positive, got {voxel_size}")
 
     kernels = select_backend(backend, features)
-    cells = ((xyz.detach() if xyz.is_floating_point() else xyz.double()) / voxel_size).floor_()
-    space = _enclose(batch, cells)
-    keys, rows = kernels.unique(space.pack(batch, cells))
-    counts = torch.bincount(rows, minlength=len(keys))
-    positions = cache(lambda: kernels.average(xyz.detach().float(), rows, counts))
-    grid = VoxelGrid(keys, counts, positions, space, weighting, kernels)
-    return SparseTensor(kernels.average(features, rows, counts), grid), rows
+    xyz = xyz.detach() if xyz.is_floating_point() else xyz.double()
+    space = _enclose((kernels.corners(xyz) / voxel_size).floor_(), batch) if len(xyz) else KeySpace((0,) * 4, (0,) * 4)
+    keys, rows, counts = kernels.group(xyz, batch, voxel_size, space)
+    if repeats is not None:
+        counts = torch.zeros_like(counts).index_add_(0, rows, repeats)
+
+    def mean(values: Tensor) -> Tensor:
+        return kernels.average(values if repeats is None else values * repeats[:, None], rows, counts)
+
+    grid = VoxelGrid(keys, counts, cache(lambda: mean(xyz.float())), space, weighting, kernels)
+    return SparseTensor(mean(features), grid), rows
 
 
-def _enclose(batch: Tensor, cells: Tensor) -> KeySpace:
-    if not len(cells):
-        return KeySpace((0, 0, 0, 0), (0, 0, 0, 0))
-    ends = [torch.stack(axis.aminmax()).to(cells.dtype) for axis in (batch, *cells.unbind(1))]
-    low, high = torch.stack(ends, 1).tolist()
+def _enclose(corners: Tensor, batch: Tensor | None) -> KeySpace:
+    low, high = corners.tolist()
     if not all(math.isfinite(end) and abs(end) < 2**62 for end in low + high):
         raise ExtentError("some coordinates are NaN, infinite or too large to be put on a grid")
-    return KeySpace(tuple(map(int, low)), tuple(map(int, high)))
+    first, last = (0, 0) if batch is None else map(int, batch.aminmax())
+    return KeySpace((first, *map(int, low)), (last, *map(int, high)))

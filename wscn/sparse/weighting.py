@@ -1,5 +1,6 @@
 """From a voxel's point count to its weight (An and Cho, 2023)."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -12,6 +13,8 @@ Weighting = Literal["none", "ratio", "robust"]
 The bare ratio lets one overfull cell, such as a scanner's tripod, dim the whole cloud.
 """
 
+_FULL_PERCENTILE = {"none": 100, "ratio": 100, "robust": 90}
+
 
 def voxel_weights(
     weighting: Weighting, counts: Tensor, cloud: Tensor | None, sort: Callable[[Tensor], Tensor]
@@ -20,13 +23,25 @@ def voxel_weights(
 
     `cloud` [V] ascends, or is None for a single cloud.
     """
+    if weighting not in _FULL_PERCENTILE:
+        raise ValueError(f"unknown weighting {weighting!r}")
     if weighting == "none" or not len(counts):
         return None
-    if weighting == "ratio":
-        return counts / _percentile_by_cloud(counts, cloud, 100, sort)
-    if weighting == "robust":
-        return (counts / _percentile_by_cloud(counts, cloud, 90, sort)).clamp_(max=1).sqrt_()
-    raise ValueError(f"unknown weighting {weighting!r}")
+    full = _percentile_by_cloud(counts, cloud, _FULL_PERCENTILE[weighting], sort)
+    return weights_from_counts(weighting, counts, full)
+
+
+def weights_from_counts(weighting: Weighting, counts: Tensor, full: Tensor | int) -> Tensor | None:
+    """`full` is the count that earns a weight of 1."""
+    if weighting == "none":
+        return None
+    return counts / full if weighting == "ratio" else (counts / full).clamp_(max=1).sqrt_()
+
+
+def full_count(weighting: Weighting, voxels_by_count: Counter[int]) -> int:
+    """The count that earns a weight of 1, from a histogram that can be summed over the parts of a scan."""
+    counts, voxels = torch.tensor(sorted(voxels_by_count.items())).T
+    return int(counts[voxels.cumsum(0) > _rank(voxels.sum(), _FULL_PERCENTILE[weighting])][0])
 
 
 def _percentile_by_cloud(

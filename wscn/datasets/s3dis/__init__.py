@@ -8,6 +8,7 @@ from pathlib import Path
 from wscn.datasets.base import Dataset, Split
 from wscn.datasets.cache import CacheEntry
 from wscn.datasets.s3dis.classes import CLASSES, ClassOrder
+from wscn.datasets.s3dis.generated import GeneratedRoom
 from wscn.datasets.s3dis.prepared import pointcept_files, read_pointcept_room, read_pointnet_room
 from wscn.datasets.s3dis.raw import annotation_files, read_raw_room
 from wscn.errors import InputError, require
@@ -56,16 +57,22 @@ class S3DIS(Dataset):
     Args:
         test_area: The area to test on, unless the root holds train.txt and test.txt.
         class_order: How prepared .npy files number the classes; they do not say. Pointcept uses PointNet's.
+        generated: Also train on this many generated rooms, from sparse to dense.
         cache: Folder for parsed rooms. Default: the user's cache folder.
     """
 
     classes = CLASSES
 
     def __init__(
-        self, test_area: int = _USUAL_TEST_AREA, class_order: ClassOrder = "pointnet", cache: str | None = None
+        self,
+        test_area: int = _USUAL_TEST_AREA,
+        class_order: ClassOrder = "pointnet",
+        generated: int = 0,
+        cache: str | None = None,
     ) -> None:
         require(1 <= test_area <= 6, f"dataset.test_area must be from 1 to 6, got {test_area}")
-        self.test_area, self.class_order, self.cache = test_area, class_order, cache
+        require(generated >= 0, "dataset.generated cannot be negative")
+        self.test_area, self.class_order, self.generated, self.cache = test_area, class_order, generated, cache
 
     def split(self, root: Path) -> Split:
         edition = _edition_folder(root)
@@ -86,7 +93,9 @@ class S3DIS(Dataset):
         description = f"{rule} ({len(train)} training rooms, {len(test)} test rooms)"
         if not all(room.is_raw for room in train + test):
             description += f", prepared files read in {self.class_order} class order"
-        return Split(train, test, description, synthetic=(edition / SYNTHETIC_MARKER).exists())
+        generated = [GeneratedRoom(seed, self.cache) for seed in range(self.generated)]
+        description += f", and {len(generated)} generated training rooms" if generated else ""
+        return Split([*train, *generated], test, description, synthetic=(edition / SYNTHETIC_MARKER).exists())
 
     def _find_rooms(self, root: Path) -> list[Room]:
         folders = {

@@ -6,6 +6,7 @@ import numpy as np
 
 from wscn.datasets.s3dis.classes import CLASS_ORDERS, INDEX_OF, ClassOrder
 from wscn.errors import InputError, naming, require
+from wscn.io.arrays import map_array
 from wscn.samples import IGNORE, PointCloud
 
 
@@ -31,10 +32,8 @@ def read_pointnet_room(file: Path, order: ClassOrder) -> PointCloud:
 
 
 def _read_array(file: Path) -> np.ndarray:
-    try:
-        array = np.lib.format.open_memmap(file, mode="r")
-    except ValueError as error:
-        raise InputError(f"{file}: not a whole NumPy array of numbers ({error})") from None
+    with naming(file):
+        array = map_array(file)
     require(array.ndim and array.dtype.kind in "iuf", f"{file}: not an array of numbers")
     return array
 

@@ -1,6 +1,6 @@
 """Networks that see a fixed number of points from one column of a scene, and the voting that covers it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import torch
 from torch import Tensor, nn
@@ -33,7 +33,8 @@ class BlockModel(PointModel):
             return logits
         batch = cloud.xyz.new_zeros(len(cloud), dtype=torch.int64) if cloud.batch is None else cloud.batch
         own = _bounds(cloud.xyz, batch)[batch]
-        place = _place(cloud.xyz, own if cloud.bounds is None else cloud.bounds[batch])
+        scenes = cloud.bounds if cloud.survey is None else cloud.survey
+        place = _place(cloud.xyz, own if scenes is None else scenes[batch])
         colour = (torch.full_like(cloud.xyz, GREY) if cloud.rgb is None else cloud.rgb) / 255
 
         for rows in self._draw(batch, _place(cloud.xyz, own), own[:, 1] - own[:, 0]):
@@ -43,6 +44,11 @@ class BlockModel(PointModel):
             logits.index_add_(0, rows.flatten(), found.flatten(0, 1).float())
             votes.index_add_(0, rows.flatten(), votes.new_ones(rows.numel(), 1))
         return logits / votes
+
+    def survey(self, parts: Iterable[PointCloud]) -> Tensor:
+        """The corners of the scan."""
+        corners = torch.cat([torch.stack(part.xyz.aminmax(dim=0)) for part in parts])
+        return torch.stack(corners.aminmax(dim=0))[None]
 
     def _draw(self, batch: Tensor, place: Tensor, size: Tensor) -> Iterator[Tensor]:
         """[B, points] rows for each pass of the network. Together they hold every point."""

@@ -1,16 +1,15 @@
 """MinkUNet: Choy, Gwak and Savarese, "4D Spatio-Temporal ConvNets", 2019."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from wscn.errors import require
-from wscn.models.base import PointModel
-from wscn.models.points.inputs import voxelize_cloud
+from wscn.models.base import SharedLogits
 from wscn.models.points.minkowski_engine import MinkowskiEngine
 from wscn.models.points.unet import UNet
+from wscn.models.points.voxels import VoxelModel
 from wscn.samples import PointCloud
 from wscn.sparse import BackendName, VoxelGrid
 
@@ -21,7 +20,7 @@ VARIANTS = {  # widths, blocks
 }
 
 
-class MinkUNet(PointModel):
+class MinkUNet(VoxelModel):
     """The MinkowskiNet baseline: a residual sparse U-Net with no voxel weights.
 
     Args:
@@ -48,29 +47,30 @@ class MinkUNet(PointModel):
         blocks: Sequence[int] | None = None,
         backend: Literal[BackendName, "minkowski"] = "auto",
     ) -> None:
-        super().__init__()
-        require(voxel_size > 0, f"model.voxel_size must be above 0, got {voxel_size}")
-        self.voxel_size, self.in_channels = voxel_size, in_channels
-        self.native = MinkowskiEngine() if backend == "minkowski" else None
-        self.backend: BackendName = "auto" if backend == "minkowski" else backend
         widths, blocks = widths or VARIANTS[variant][0], blocks or VARIANTS[variant][1]
+        super().__init__(voxel_size, len(widths) // 2, "none", "auto" if backend == "minkowski" else backend)
+        self.in_channels = in_channels
+        self.native = MinkowskiEngine() if backend == "minkowski" else None
         self.unet = UNet(in_channels, num_classes, stem, widths, blocks, stem_kernel, engine=self.native)
 
-    def forward(self, cloud: PointCloud) -> Tensor:
-        voxels, rows = voxelize_cloud(cloud, self.voxel_size, "none", self.backend)
-        inputs = voxels.features
+    def shared_logits(self, cloud: PointCloud) -> SharedLogits:
+        voxels, rows = self.voxelize(cloud)
+        grid, inputs = voxels.grid, voxels.features / 255 - 0.5
         if self.in_channels == 6:
-            inputs = torch.cat([inputs, _centred_positions(voxels.grid)], 1)
+            centres = _centres(grid) if cloud.survey is None else cloud.survey
+            inputs = torch.cat([inputs, grid.positions() - centres * inputs.new_tensor([1, 1, 0])], 1)
         if self.native is None:
-            logits = self.unet(voxels.with_features(inputs)).features
-        else:
-            logits = self.native.run(self.unet, voxels.grid.coordinates, inputs)
-        return logits.index_select(0, rows)
+            return SharedLogits(self.unet(voxels.with_features(inputs)).features, rows)
+        return SharedLogits(self.native.run(self.unet, grid.coordinates, inputs), rows)
+
+    def survey(self, parts: Iterable[PointCloud]) -> Tensor:
+        """The mean position of the voxels."""
+        grids = (self.voxelize(part)[0].grid for part in parts)
+        sums, voxels = zip(*((grid.positions().cpu().double().sum(0), len(grid)) for grid in grids), strict=True)
+        return (torch.stack(sums).sum(0) / sum(voxels)).float()
 
 
-def _centred_positions(grid: VoxelGrid) -> Tensor:
-    """Each voxel's mean xyz, with x and y measured from the mean of its cloud."""
+def _centres(grid: VoxelGrid) -> Tensor:
+    """[V, 3] mean position of each voxel's cloud."""
     _, cloud, sizes = torch.unique_consecutive(grid.coordinates[:, 0], return_inverse=True, return_counts=True)
-    centres = grid.backend.average(grid.positions(), cloud, sizes)
-    centres[:, 2] = 0
-    return grid.positions() - centres[cloud]
+    return grid.backend.average(grid.positions(), cloud, sizes)[cloud]

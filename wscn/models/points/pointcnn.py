@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from wscn.errors import require
 from wscn.models.points.blocks import BlockModel, Norm, PerPoint
-from wscn.models.points.inputs import voxelize_cloud
 from wscn.models.points.sampling import farthest_points, nearest_points
+from wscn.models.points.voxels import voxelize_cloud
 from wscn.samples import PointCloud
 
 
@@ -110,9 +110,9 @@ class PointCNN(BlockModel):
         self.head = PerPoint(_dense(256, 256), _dense(256, 256), nn.Dropout(0.5), nn.Linear(256, num_classes))
 
     def forward(self, cloud: PointCloud) -> Tensor:
-        voxels, rows = voxelize_cloud(cloud, self.voxel_size, "none", "auto")
-        rgb = ((voxels.features + 0.5) * 255).round().byte()
-        balanced = PointCloud(voxels.grid.positions(), rgb, None, voxels.grid.coordinates[:, 0], cloud.bounds)
+        voxels, rows = voxelize_cloud(cloud, self.voxel_size)
+        grid, rgb = voxels.grid, voxels.features.round().byte()
+        balanced = PointCloud(grid.positions(), rgb, None, grid.coordinates[:, 0], cloud.bounds, survey=cloud.survey)
         return super().forward(balanced).index_select(0, rows)
 
     def label_blocks(self, xyz: Tensor, colour: Tensor, place: Tensor) -> Tensor:

@@ -1,20 +1,22 @@
 """WSCN: An and Cho, "Weighted Sparse Convolutional Networks for Semantic Segmentation of 3-Dimensional Data"."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from wscn.errors import require
-from wscn.models.base import PointModel
+from wscn.errors import InputError, require
+from wscn.models.base import SharedLogits
 from wscn.models.dpa import Neighbourhood, SparseDPA
-from wscn.models.points.inputs import voxelize_cloud
 from wscn.models.points.unet import UNet
+from wscn.models.points.voxels import VoxelModel
 from wscn.samples import PointCloud
-from wscn.sparse import BackendName, Weighting
+from wscn.sparse import BackendName, SparseTensor, Weighting, full_count
 
 
-class WSCN(PointModel):
+class WSCN(VoxelModel):
     """A sparse U-Net whose every convolution weights a voxel by the points that it holds.
 
     Args:
@@ -28,6 +30,7 @@ class WSCN(PointModel):
         dpa_stages: The stages that end in distance attention, as indices into `widths`.
         dpa_neighbourhood: What a voxel attends to: the 3x3x3 cube, or the cells along its three axes.
         dpa_reach: The cube's dilation, or the radius of the cross, in that stage's cells.
+        camera: For RGB-D frames: attention measures (depth, image x, image y), and there are more inputs.
         backend: The kernels to run on.
     """
 
@@ -43,25 +46,63 @@ class WSCN(PointModel):
         dpa_stages: Sequence[int] = (),
         dpa_neighbourhood: Neighbourhood = "cross",
         dpa_reach: int = 4,
+        camera: bool = False,
         backend: BackendName = "auto",
     ) -> None:
-        super().__init__()
-        require(voxel_size > 0, f"model.voxel_size must be above 0, got {voxel_size}")
-        self.voxel_size, self.weighting, self.backend = voxel_size, weighting, backend
+        super().__init__(voxel_size, len(widths) // 2, weighting, backend)
+        self.camera = camera
         require(set(dpa_stages) <= set(range(len(widths))), "model.dpa_stages must be indices into model.widths")
 
         def attention(stage: int) -> list[nn.Module]:
             cell = voxel_size * 2 ** min(stage + 1, len(widths) - 1 - stage)
             return [SparseDPA(widths[stage], dpa_neighbourhood, dpa_reach, cell)] if stage in dpa_stages else []
 
-        counts = [blocks] * len(widths)
-        self.unet = UNet(8, num_classes, stem, widths, counts, residual=residual, closing_layers=attention)
+        counts, inputs = [blocks] * len(widths), 12 if camera else 8
+        self.unet = UNet(inputs, num_classes, stem, widths, counts, residual=residual, closing_layers=attention)
 
-    def forward(self, cloud: PointCloud) -> Tensor:
-        voxels, rows = voxelize_cloud(cloud, self.voxel_size, self.weighting, self.backend)
-        colour, xyz = voxels.features, voxels.grid.positions()
-        place_in_cell = xyz / self.voxel_size - voxels.grid.coordinates[:, 1:] - 0.5
-        height = xyz[:, 2:] - 1.5  # centred for a storey of 3 m
+    def shared_logits(self, cloud: PointCloud) -> SharedLogits:
+        voxels, rows = self.voxelize(cloud)
+        grid, cells = voxels.grid, voxels.grid.positions() / self.voxel_size
+        if cloud.survey is not None:
+            grid.full_counts = cloud.survey.tolist()
+        place_in_cell = cells - grid.coordinates[:, 1:] - 0.5
+        # Centred for a storey of 60 cells, and capped so that the top of a tower is no stranger than a hall.
+        height = (cells[:, 2:] / 20 - 1.5).clamp_(-3, 6)
         # The constant shows the first layer the weight itself, so that it can tell dark from sparse.
-        inputs = torch.cat([4 * colour, 2 * place_in_cell, height, torch.ones_like(height)], 1)
-        return self.unet(voxels.with_features(inputs)).features.index_select(0, rows)
+        inputs = [voxels.features * (4 / 255) - 2, 2 * place_in_cell, height, torch.ones_like(height)]
+        if self.camera:
+            inputs += self._camera_inputs(cloud, voxels, rows)
+        return SharedLogits(self.unet(voxels.with_features(torch.cat(inputs, 1))).features, rows)
+
+    def _camera_inputs(self, cloud: PointCloud, voxels: SparseTensor, rows: Tensor) -> list[Tensor]:
+        """Depth, image height, the share of guessed depths, and texture. This also charts the grid for attention."""
+        if cloud.cameras is None or cloud.measured is None or cloud.rgb is None:
+            raise InputError("this model labels RGB-D frames (model.camera), but was given a scan")
+        grid, average = voxels.grid, partial(voxels.grid.backend.average, rows=rows, counts=voxels.grid.counts)
+        grid.chart = partial(_seen_by, cloud.cameras)
+        depth, _, image_y = grid.chart(grid.positions(), grid.coordinates[:, 0]).split(1, 1)
+        guessed = 1 - average(cloud.measured.view(torch.uint8)[:, None])
+        # A mean colour hides the pattern of books or blinds, so green's spread within the voxel goes in too.
+        variance = average(cloud.rgb[:, 1:2].to(torch.float32, copy=True).square_()) - voxels.features[:, 1:2].square()
+        texture = (variance.clamp(min=0).sqrt() + 2).log() - 2
+        return [(depth / (60 * self.voxel_size)).log(), 3 * image_y, guessed, texture]
+
+    def survey(self, parts: Iterable[PointCloud]) -> Tensor:
+        """The point count that earns full weight, on each grid."""
+        histograms: list[Counter[int]] = [Counter() for _ in range(self.halvings + 1)]
+        for part in parts:
+            grid = self.voxelize(part)[0].grid
+            for level, histogram in enumerate(histograms):
+                grid = grid.coarsen(2).grid if level else grid
+                counts, voxels = grid.backend.sort(grid.counts).unique_consecutive(return_counts=True)
+                histogram.update(dict(zip(counts.tolist(), voxels.tolist(), strict=True)))
+        return torch.tensor([full_count(self.weighting, histogram) for histogram in histograms])
+
+
+def _seen_by(cameras: Tensor, xyz: Tensor, cloud: Tensor) -> Tensor:
+    """[V, 3] depth, image x and image y. The last two are in focal lengths, so crops and resizing keep them."""
+    camera = cameras[0] if len(cameras) == 1 else cameras[cloud]
+    x, y, z = xyz.T[..., None]  # no matrix product, which autocast would round
+    right, down, depth = (camera[..., 3] + camera[..., 0] * x + camera[..., 1] * y + camera[..., 2] * z).unbind(1)
+    depth = depth.clamp(min=0.05)
+    return torch.stack([depth, right / depth, down / depth], 1)

@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from wscn.sparse.keys import KeySpace
 
 # Which input row feeds which output row at each kernel offset, in whatever form its back end reads fastest.
 KernelMap = Any
@@ -29,6 +32,15 @@ class Epilogue(NamedTuple):
         return (y.relu() if self.relu else y).to(dtype)
 
 
+class Pairs(NamedTuple):
+    """Every voxel with each of its neighbours, grouped by voxel."""
+
+    voxel: Tensor  # [P] rows, ascending
+    neighbour: Tensor  # [P] rows
+    firsts: Tensor  # [V] where each voxel's pairs begin
+    squared_separation: Tensor  # [3, P] between their mean positions, along each axis
+
+
 @dataclass(frozen=True)
 class PairLists:
     """For each offset, the input rows and the output rows that they feed."""
@@ -49,12 +61,22 @@ class TorchBackend:
         """The distinct int64 keys in ascending order, and each key's row among them."""
         return torch.unique(keys, return_inverse=True)
 
+    def corners(self, xyz: Tensor) -> Tensor:
+        """[2, 3] lowest and highest of `xyz` [N, 3], which is not empty. A NaN carries through."""
+        return torch.stack([torch.stack(axis.aminmax()) for axis in xyz.unbind(1)], 1)
+
+    def group(self, xyz: Tensor, batch: Tensor | None, size: float, space: KeySpace) -> tuple[Tensor, Tensor, Tensor]:
+        """The ascending keys of the cells `floor(xyz / size)`, each point's row among them, and their counts."""
+        batch = xyz.new_zeros(len(xyz), dtype=torch.int64) if batch is None else batch
+        keys, rows = self.unique(space.pack(batch, (xyz / size).floor_()))
+        return keys, rows, torch.bincount(rows, minlength=len(keys))
+
     def average(self, values: Tensor, rows: Tensor, counts: Tensor) -> Tensor:
-        """[len(counts), C] means of `values` [N, C], grouped by `rows` [N]."""
+        """[len(counts), C] means of `values` [N, C], grouped by `rows` [N]. Means of integers are float32."""
         # Double precision keeps the mean independent of the order and repetition of points. MPS has none.
         wide = torch.float32 if values.is_mps else torch.float64
         sums = values.new_zeros(len(counts), values.shape[1], dtype=wide).index_add(0, rows, values.to(wide))
-        return (sums / counts[:, None]).to(values.dtype)
+        return (sums / counts[:, None]).to(mean_dtype(values))
 
     def map_from_table(self, table: Tensor) -> KernelMap:
         """`table[k, u]` is the input row that feeds output `u` through offset `k`, or -1."""
@@ -76,6 +98,10 @@ class TorchBackend:
         column, offset = present.nonzero(as_tuple=True)
         counts = present.sum(1)
         return column, table[offset, column].long(), counts.cumsum(0) - counts
+
+    def squared_separation(self, positions: Tensor, first: Tensor, second: Tensor) -> Tensor:
+        """[3, P] squared differences between two lists of rows of `positions` [V, 3]."""
+        return (positions[first] - positions[second]).square().T
 
     def map_from_keys(self, keys: Tensor, shifts: Tensor) -> KernelMap:
         return self.map_from_table(self.search(keys, shifts))
@@ -105,9 +131,32 @@ class TorchBackend:
         """[offsets, in, out] sums of the outer products of `x[i]` and `gradient[u]` over the map's pairs."""
         return torch.stack([x[source].T @ gradient[target] for source, target in kernel_map.pairs])
 
+    def attend(self, values: Tensor, pairs: Pairs, scales: Tensor) -> Tensor:
+        """For each voxel, the mean of its neighbours' `values`, weighted by `affinity`. Differentiable."""
+        voxel, neighbour, firsts, squares = pairs
+        shares = affinity(squares, scales)
+        totals = shares.new_zeros(len(firsts)).index_add(0, voxel, shares)
+        # A weighted embedding bag sums rows in place: nothing of size pairs x channels exists, either way.
+        sums = embedding_bag(neighbour, values.to(shares.dtype), firsts, mode="sum", per_sample_weights=shares)
+        return sums / totals[:, None]
+
     def batch_norm(self, x: Tensor, norm: torch.nn.BatchNorm1d, residual: Tensor | None, relu: bool) -> Tensor:
         """`relu(norm(x) + residual)` on the statistics of `x`, which has two rows or more. Differentiable."""
         return Epilogue(residual=residual, relu=relu).apply(norm(x))
+
+
+def affinity(squared_separation: Tensor, scales: Tensor) -> Tensor:
+    """`exp(-|scales * separation|)` over the first axis, of three: a softmax's numerator.
+
+    Everything attends to itself, at distance 0, so the denominator is at least 1 and no shift is needed.
+    The clamp makes the gradient there 0, where the root's is infinite.
+    """
+    (x, y, z), (a, b, c) = squared_separation, scales.square()  # no matrix product, which autocast would round
+    return (x * a).addcmul_(y, b).addcmul_(z, c).clamp(min=1e-20).sqrt().neg().exp()
+
+
+def mean_dtype(values: Tensor) -> torch.dtype:
+    return values.dtype if values.is_floating_point() else torch.float32
 
 
 def scale_rows(x: Tensor, scale: Tensor | None) -> Tensor:

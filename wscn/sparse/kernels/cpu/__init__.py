@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from wscn.sparse.kernels.cpu import convolution, grouping, maps
+from wscn.sparse.kernels.cpu import attention, convolution, grouping, maps
 from wscn.sparse.kernels.cpu.launch import ABSENT, as_array
 from wscn.sparse.kernels.cpu.norm import BatchNormAddRelu
 from wscn.sparse.kernels.cpu.simd import LANES
-from wscn.sparse.kernels.reference import Epilogue, KernelMap, TorchBackend
+from wscn.sparse.kernels.reference import Epilogue, KernelMap, Pairs, TorchBackend, mean_dtype
+from wscn.sparse.keys import KeySpace
 
 _UNSCALED = np.ones(1, np.float32)
 
@@ -28,15 +29,25 @@ class NumbaBackend(TorchBackend):
         return torch.from_numpy(np.sort(keys.numpy()))
 
     def unique(self, keys: Tensor) -> tuple[Tensor, Tensor]:
-        distinct, rows = grouping.unique(as_array(keys))
+        distinct, rows, _ = grouping.unique(keys.numpy().copy())
         return torch.from_numpy(distinct), torch.from_numpy(rows)
+
+    def corners(self, xyz: Tensor) -> Tensor:
+        return torch.from_numpy(grouping.corners(as_array(xyz)))
+
+    def group(self, xyz: Tensor, batch: Tensor | None, size: float, space: KeySpace) -> tuple[Tensor, Tensor, Tensor]:
+        clouds = np.empty(0, np.int64) if batch is None else as_array(batch.long())
+        point_keys = grouping.cell_keys(as_array(xyz), clouds, size, space.low, space.strides)
+        keys, rows, counts = map(torch.from_numpy, grouping.unique(point_keys))
+        return keys, rows, counts
 
     def average(self, values: Tensor, rows: Tensor, counts: Tensor) -> Tensor:
         if values.requires_grad:
             return super().average(values, rows, counts)
         sums = torch.zeros(len(counts), values.shape[1], dtype=torch.float64)
-        grouping.sum_by_row(as_array(values.float()), as_array(rows), sums.numpy())
-        return sums.div_(counts[:, None]).to(values.dtype)
+        compact = values if values.dtype == torch.uint8 else values.float()
+        grouping.sum_by_row(as_array(compact), as_array(rows), sums.numpy())
+        return sums.div_(counts[:, None]).to(mean_dtype(values))
 
     def map_from_table(self, table: Tensor) -> KernelMap:
         return maps.pairs_from_table(as_array(table))
@@ -47,6 +58,9 @@ class NumbaBackend(TorchBackend):
     def list_pairs(self, table: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         columns, entries, firsts = map(torch.from_numpy, maps.list_pairs(as_array(table)))
         return columns, entries, firsts
+
+    def squared_separation(self, positions: Tensor, first: Tensor, second: Tensor) -> Tensor:
+        return torch.from_numpy(maps.squared_separation(as_array(positions), as_array(first), as_array(second)))
 
     def map_from_keys(self, keys: Tensor, shifts: Tensor) -> KernelMap:
         return maps.pairs_from_keys(as_array(keys), as_array(shifts))
@@ -93,6 +107,13 @@ class NumbaBackend(TorchBackend):
         convolution.weight_gradient(tasks, as_array(x), padded, source, target, starts, partial.numpy())
         total = partial[0] if shares == 1 else torch.from_numpy(partial.numpy().sum(0))
         return total[..., : gradient.shape[1]]
+
+    def attend(self, values: Tensor, pairs: Pairs, scales: Tensor) -> Tensor:
+        if torch.is_grad_enabled():
+            return super().attend(values, pairs, scales)
+        out, arrays = torch.empty(values.shape), map(as_array, (values.float(), *pairs[1:], scales))
+        attention.attend(-(-len(values) // attention.VOXELS_A_TASK), *arrays, out.numpy())
+        return out
 
     def batch_norm(self, x: Tensor, norm: torch.nn.BatchNorm1d, residual: Tensor | None, relu: bool) -> Tensor:
         if type(norm) is not torch.nn.BatchNorm1d or norm.momentum is None:

@@ -36,6 +36,16 @@ def list_pairs(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return columns[:at], entries[:at], firsts
 
 
+@compiled
+def squared_separation(positions: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    squares = np.empty((3, len(first)), positions.dtype)
+    for pair in range(len(first)):
+        for axis in range(3):
+            gap = positions[np.uint64(first[pair]), axis] - positions[np.uint64(second[pair]), axis]
+            squares[axis, pair] = gap * gap
+    return squares
+
+
 def pairs_from_table(table: np.ndarray) -> BlockedPairs:
     pairs, used = _reserve(*table.shape), new_counter()
     _compact_table(len(pairs.starts), table, pairs.source, pairs.target, pairs.starts, used)

@@ -1,0 +1,35 @@
+# WSCN on NYUv2 as downloaded, with the recipe of wscn_rgbd.yaml.
+model:
+  class_path: wscn.models.WSCN
+  init_args:
+    camera: true
+    voxel_size: 0.05
+    stem: 32
+    widths: [32, 64, 96, 128, 96, 64, 48, 32]
+    dpa_stages: [2, 3, 4, 5]
+    dpa_reach: 8
+dataset:
+  class_path: wscn.datasets.NYUv2
+  init_args:
+    classes: 13  # or 40
+data: data/nyuv2
+projection:
+  max_depth: 12.0
+  contract_beyond: 3.0
+train:
+  epochs: 100
+  repeats: 3
+  batch_size: 4
+  learning_rate: 0.006
+  weight_decay: 0.05
+augment:
+  crop: null
+  window: [0.8, 1.0]
+  depth_drop: 0.15  # so that filled depth maps also teach what to do with holes
+  thin: 0.0
+  mix: 0.0
+  square: 0.75
+  tilt: 3.0
+  scale: 0.15
+  lift: 0.1
+  colour_drop: 0.0

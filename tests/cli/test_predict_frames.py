@@ -1,0 +1,64 @@
+import json
+
+import numpy as np
+import plyfile
+import pytest
+from PIL import Image
+
+import wscn
+from wscn.cli import main
+
+
+@pytest.fixture
+def command(frames, frame_run):
+    files = [str(frames / "test/rgb/4.png"), f"--depth={frames / 'test/depth/4.png'}"]
+    return ["predict", *files, f"--camera={frames / 'camera.json'}", f"--checkpoint={frame_run}"]
+
+
+def test_every_labelled_pixel_is_scored_and_pictured(frame_run):
+    metrics, report = json.loads((frame_run / "metrics.json").read_text()), (frame_run / "report.html").read_text()
+    assert (metrics["count"], metrics["depth_coverage"]) == (2 * 96 * 70, 1)
+    assert list(metrics["iou"]) == ["floor", "wall", "ceiling"]
+    assert metrics["oa"] > 0.9
+    assert all(f"test/4: {view}" in report for view in ("image", "depth", "truth", "prediction"))
+
+
+@pytest.mark.parametrize("flags", [[], ["--refine"], ["--tta"]])
+def test_command_python_and_evaluation_agree(command, frames, frame_run, flags, tmp_path):
+    main([*command, *flags, f"--out={tmp_path / 'a.png'}"])
+    main(["eval", f"--checkpoint={frame_run}", *flags, "--save-predictions", f"--out={tmp_path / 'eval'}"])
+    rgb, depth, truth = (np.asarray(Image.open(frames / f"test/{kind}/4.png")) for kind in ("rgb", "depth", "label"))
+    options = {flag.lstrip("-"): True for flag in flags}
+    labels = wscn.load(frame_run).predict_frame(rgb, depth, frames / "camera.json", **options).labels
+    assert np.array_equal(Image.open(tmp_path / "a.png"), labels + 1)
+    assert np.array_equal(Image.open(tmp_path / "eval/predictions/test_4.png"), labels + 1)
+    assert (labels + 1 == truth)[2:].mean() > 0.9
+    assert Image.open(tmp_path / "a.overlay.jpg").size == (96, 72)
+    assert json.loads((tmp_path / "eval/metrics.json").read_text())["protocol"]["refinement"] == ("--refine" in flags)
+
+
+def test_the_cloud_is_metric_and_viewable(command, tmp_path):
+    main([*command, "--cloud", f"--out={tmp_path / 'a.png'}"])
+    points = plyfile.PlyData.read(tmp_path / "a.ply")["vertex"]
+    assert np.array_equal(points["label"], np.ravel(Image.open(tmp_path / "a.png")))
+    assert np.quantile(points["x"], 0.9) == pytest.approx(4, abs=0.1)
+    main(["view", str(tmp_path / "a.ply"), f"--screenshot={tmp_path / 'view.png'}", "--show=prediction"])
+    assert (tmp_path / "view.png").exists()
+
+
+def test_a_frame_with_no_depth_is_labelled_and_reported(command, tmp_path, capsys):
+    Image.fromarray(np.zeros((72, 96), np.uint16)).save(tmp_path / "none.png")
+    main([*command, f"--depth={tmp_path / 'none.png'}", f"--out={tmp_path / 'a.png'}"])
+    assert "no usable depth" in capsys.readouterr().out
+    assert np.asarray(Image.open(tmp_path / "a.png")).min() >= 1
+
+
+def test_refusals_leave_nothing(command, frames, frame_run, run, cloud, refusal, tmp_path):
+    out = f"--out={tmp_path / 'a.png'}"
+    assert "median depth" in refusal(*command, "--depth-scale=1", out)
+    assert "needs the image's --depth" in refusal(*command[:2], command[-1], out)
+    assert "it is an input" in refusal(*command, "--overwrite", f"--out={frames / 'test/depth/4.png'}")
+    assert "for frames and not for scans" in refusal("eval", f"--checkpoint={run}", "--refine", f"--out={tmp_path}")
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(ValueError, match="labels RGB-D frames"):
+        wscn.load(frame_run).predict(cloud.xyz)

@@ -1,0 +1,1 @@
+"""Data sets of images, with depth where there is any."""

@@ -1,0 +1,78 @@
+"""An image with its depth in; a label image, an overlay and perhaps a cloud out."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from wscn.engine.predictor import Segmenter
+from wscn.errors import require
+from wscn.io.frames import files_by_frame, frame_name, read_frame
+from wscn.io.images import IMAGE_SUFFIXES, write_image, write_label_image
+from wscn.io.scans.clouds import LabelledScan, write_labelled
+from wscn.report.frame_pictures import overlay
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class FrameFiles:
+    image: Path
+    depth: Path | None
+    camera: Path | None
+
+
+@dataclass(frozen=True)
+class FrameOptions:
+    depth_scale: float | None = None
+    tta: bool = False
+    refine: bool = False
+    cloud: bool = False
+
+    def outputs(self, labels: Path) -> list[Path]:
+        """The overlay is a JPEG, so that a folder of results holds one PNG a frame, as Cityscapes requires."""
+        return [labels, labels.with_suffix(".overlay.jpg"), *[labels.with_suffix(".ply")] * self.cloud]
+
+
+def match_frames(images: list[Path], depth: Path | None, camera: Path | None) -> dict[str, FrameFiles]:
+    """By name. `images` are files or one folder; `depth` and `camera` are each a file or a folder."""
+    named = (
+        files_by_frame(images[0]) if images[0].is_dir() else {frame_name(Path(image.name)): image for image in images}
+    )
+    require(
+        len(images) == 1 or (len(named) == len(images) and not images[0].is_dir()),
+        "give one folder of images, or images with distinct names",
+    )
+    require(
+        len(named) == 1 or depth is None or depth.is_dir(), f"{depth}: for several images, --depth must be a folder"
+    )
+
+    def partners(place: Path | None, suffixes: tuple[str, ...]) -> list[Path | None]:
+        if place is None or not place.is_dir():
+            return [place] * len(named)
+        files = files_by_frame(place, suffixes)
+        for name, image in named.items():
+            require(name in files, f"{image}: {place} has no file of that name")
+        return [files[name] for name in named]
+
+    rows = zip(named.items(), partners(depth, (*IMAGE_SUFFIXES, ".npy")), partners(camera, (".json",)), strict=True)
+    return {name: FrameFiles(image, own_depth, own_camera) for (name, image), own_depth, own_camera in rows}
+
+
+def label_frame(segmenter: Segmenter, files: FrameFiles, out: Path, options: FrameOptions) -> np.ndarray:
+    """Returns the pixels of each class, after a zero for those with none."""
+    frame, classes = read_frame(files.image, files.depth, files.camera, options.depth_scale), segmenter.classes
+    if files.depth and not segmenter.projection.coverage(frame):
+        log.warning("%s: it has no usable depth, so the labels rest on colour alone.", files.depth)
+    prediction = segmenter.label(frame, options.tta, options.refine)
+    label_image, overlaid, *cloud_file = options.outputs(out)
+    write_image(overlaid, Image.fromarray(overlay(frame.rgb, prediction.labels, classes)))
+    if cloud_file:  # at true distances, and without the pixels whose depth is a guess
+        cloud = replace(segmenter.projection, contract_beyond=None).back_project(frame)
+        assert cloud.measured is not None
+        labels, confidence = (values.ravel()[cloud.measured.numpy()] for values in vars(prediction).values())
+        write_labelled(cloud_file[0], LabelledScan(cloud[cloud.measured], classes, labels, confidence))
+    write_label_image(label_image, classes.to_ids(prediction.labels))
+    return np.append(0, np.bincount(prediction.labels.ravel(), minlength=len(classes)))

@@ -1,0 +1,73 @@
+"""The optimisers that a config can name."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wscn.engine.config import Training
+
+_NEWTON_SCHULZ, _ROUNDS = (3.4445, -4.7750, 2.0315), 5
+_ADAM_STEP = 0.2  # the usual size of Adam's update, so that one learning rate suits both
+
+
+def build_optimizer(model: torch.nn.Module, settings: Training) -> torch.optim.Optimizer:
+    shared: dict[str, Any] = {"lr": settings.learning_rate, "weight_decay": settings.weight_decay}
+    if settings.optimizer == "sgd":
+        return torch.optim.SGD(model.parameters(), momentum=settings.momentum, fused=True, **shared)
+    if settings.optimizer == "adam":
+        return torch.optim.Adam(model.parameters(), betas=(settings.momentum, 0.999), fused=True, **shared)
+    # With decoupled decay, shrinking norms' gains and biases only costs accuracy.
+    groups: list[dict[str, Any]] = [
+        {"params": [weight for weight in model.parameters() if weight.ndim > 1]},
+        {"params": [weight for weight in model.parameters() if weight.ndim <= 1], "weight_decay": 0.0},
+    ]
+    if settings.optimizer == "muon":
+        return Muon(groups, betas=(settings.momentum, 0.99), foreach=True, **shared)
+    return torch.optim.AdamW(groups, betas=(settings.momentum, 0.99), fused=True, **shared)
+
+
+class Muon(torch.optim.AdamW):
+    """Orthogonalised momentum (Jordan et al., 2024) for the first group, as [..., out] matrices; AdamW for the rest.
+
+    torch's own Muon takes two-dimensional weights only, and iterates on each at full size.
+    """
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        group = self.param_groups[0]
+        weights, updates = [weight for weight in group["params"] if weight.grad is not None], []
+        for weight in weights:
+            momentum = self.state[weight].setdefault("momentum", torch.zeros(()))
+            self.state[weight]["momentum"] = momentum = weight.grad.lerp(momentum, group["betas"][0])
+            matrix = weight.grad.lerp(momentum, group["betas"][0]).flatten(0, -2)  # Nesterov's look ahead
+            updates.append(matrix)
+            weight.grad = None  # so that AdamW leaves it alone
+        for weight, update in zip(weights, orthogonalise(updates), strict=True):
+            weight.mul_(1 - group["lr"] * group["weight_decay"])
+            weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * _ADAM_STEP * max(update.shape) ** 0.5)
+        super().step()
+
+
+def orthogonalise(matrices: list[Tensor]) -> list[Tensor]:
+    """Each with its singular values brought near 1.
+
+    Kernels are far taller than wide, so the iteration runs on their small Gram matrices, all of a size at once.
+    """
+    by_width, results = defaultdict(list), list(matrices)
+    for index, matrix in enumerate(matrices):
+        by_width[matrix.shape[1]].append(index)
+    first, second, third = _NEWTON_SCHULZ
+    for width, indices in by_width.items():
+        gram = torch.stack([matrices[index].T @ matrices[index] for index in indices])
+        squared_norm = gram.diagonal(dim1=1, dim2=2).sum(1).clamp(min=1e-30)[:, None, None]
+        identity = torch.eye(width, device=gram.device)
+        # The ridge keeps rounding from making an eigenvalue negative, where the iteration diverges.
+        gram, factor = gram / squared_norm + 1e-6 * identity, identity * squared_norm.rsqrt()
+        for _ in range(_ROUNDS):
+            step = torch.baddbmm(gram, gram, gram, beta=second, alpha=third).add_(identity, alpha=first)
+            gram, factor = step @ gram @ step, factor @ step
+        for index, own in zip(indices, factor, strict=True):
+            results[index] = matrices[index] @ own
+    return results

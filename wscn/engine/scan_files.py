@@ -1,0 +1,93 @@
+"""A scan file in, the same scan out with labels."""
+
+import logging
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from wscn.engine.plausibility import require_plausible
+from wscn.engine.predictor import Prediction, Segmenter
+from wscn.engine.tiling import Progress
+from wscn.errors import naming, require
+from wscn.io.scans import open_scan, write_scan
+from wscn.io.scans.base import CHUNK, Chunk, Columns, Scan, kept_names
+from wscn.io.scans.units import Unit, Up, orientation, stated_metres
+from wscn.report.terminal import progress_bar
+from wscn.samples import IGNORE, Placement, PointCloud
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ScanOptions:
+    columns: list[str] | None = None
+    unit: Unit | None = None
+    up: Up | None = None
+    tta: bool = False
+    classification: bool = False  # also write the labels into a LAS file's own field
+
+
+def label_scan(segmenter: Segmenter, source: Path, out: Path, options: ScanOptions) -> np.ndarray:
+    """Returns the points of each class, after those that have no position."""
+    scan, classes = open_scan(source, options.columns), segmenter.classes
+    totals = np.zeros(len(classes) + 1, np.int64)
+
+    def labelled(placement: Placement, show: Progress) -> Iterator[tuple[Chunk, Columns]]:
+        predictions = _predict(segmenter, scan, placement, options.tta, show)
+        for chunk, prediction in zip(_ahead(scan.chunks()), predictions, strict=True):
+            totals[:] += np.bincount(prediction.labels - IGNORE, minlength=len(totals))
+            show(0.9 + 0.1 * totals.sum() / scan.count, "writing")
+            added = {"label": classes.to_ids(prediction.labels), "confidence": prediction.confidence}
+            yield chunk, added | ({"classification": added["label"]} if options.classification else {})
+
+    with naming(source), progress_bar("Labelling") as show:
+        require(scan.count, "it has no points")
+        stated = None if options.unit else stated_metres(scan)
+        probes = scan.probe(Placement.probe_step(scan.count))
+        placement = Placement.of(*probes, *orientation(options.unit, options.up, stated))
+        require_plausible(
+            placement, scan.count, segmenter.model.grain, bool(options.unit or stated), bool(options.up or stated)
+        )
+        write_scan(out, scan, labelled(placement, show), classes)
+    for old, new in zip(scan.names, kept_names(scan.names), strict=True):
+        if old != new:
+            log.info("The input's own `%s` is kept as `%s`.", old, new)
+    return totals
+
+
+def _predict(segmenter: Segmenter, scan: Scan, placement: Placement, tta: bool, show: Progress) -> Iterator[Prediction]:
+    masks: list[np.ndarray | None] = []
+
+    def clouds() -> Iterator[PointCloud]:
+        for chunk in scan.chunks():
+            show(0.1 * min(len(masks) * CHUNK / scan.count, 1), "reading")
+            cloud, finite = placement.place(scan.xyz(chunk), scan.rgb(chunk))
+            masks.append(finite)
+            yield cloud
+
+    if scan.count <= segmenter.tile_size:
+        parts = list(clouds())
+        whole = segmenter.label(replace(PointCloud.concatenate(parts), batch=None), tta)
+        cuts = np.cumsum([len(part) for part in parts])[:-1]
+        yield from map(
+            Prediction.among, map(Prediction, np.split(whole.labels, cuts), np.split(whole.confidence, cuts)), masks
+        )
+        return
+    predictions = segmenter.label_chunks(_ahead(clouds()), tta, lambda share, note: show(0.1 + 0.8 * share, note))
+    for index, prediction in enumerate(predictions):
+        yield prediction.among(masks[index])
+
+
+def _ahead(items: Iterator[T]) -> Iterator[T]:
+    """The same items, each made on another thread while the one before it is used."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

@@ -1,0 +1,62 @@
+"""Colour images, depth maps and label images."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from wscn.errors import InputError, naming, require
+from wscn.io.arrays import map_array
+from wscn.io.atomic import write_atomically
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+MOST_PIXELS = 50_000_000
+
+
+def open_image(path: Path) -> Image.Image:
+    """As stored: an EXIF rotation is not applied, since depth and labels are registered to the sensor."""
+    with naming(path), warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        require(path.is_file(), "no such file")
+        try:
+            with Image.open(path) as image:
+                require(image.width * image.height <= MOST_PIXELS, f"it has more than {MOST_PIXELS:,} pixels")
+                image.load()
+                return image
+        except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+            raise InputError(f"not a readable image ({error})") from None
+
+
+def read_rgb(path: Path) -> np.ndarray:
+    image = open_image(path)
+    require(not image.mode.startswith(("I", "F")), f"{path}: it has one deep channel, as a depth map does, not colour")
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def read_channel(path: Path, what: str) -> np.ndarray:
+    """[H, W] stored values, from a one-channel or palette image or a .npy file."""
+    if path.suffix.lower() == ".npy":
+        with naming(path):
+            values = map_array(path)
+            require(values.size <= MOST_PIXELS, f"it has more than {MOST_PIXELS:,} pixels")
+    else:
+        values = np.asarray(open_image(path))
+    if values.ndim == 3 and (values[..., :3] == values[..., :1]).all():  # grey, saved as colour
+        values = values[..., 0]
+    require(values.ndim == 2, f"{path}: {what} has one channel, but this has the shape {list(values.shape)}")
+    require(values.dtype.kind in "biuf", f"{path}: it does not hold numbers")
+    return values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("="))
+
+
+def pack_colours(rgb: np.ndarray) -> np.ndarray:
+    """[..., channels] bytes as one uint32 each."""
+    return sum(rgb[..., channel].astype(np.uint32) << 8 * channel for channel in range(rgb.shape[-1]))  # type: ignore[return-value]
+
+
+def write_label_image(path: Path, ids: np.ndarray) -> None:
+    write_image(path, Image.fromarray(ids.astype(np.uint8 if ids.max() < 256 else np.uint16)))
+
+
+def write_image(path: Path, image: Image.Image) -> None:
+    with write_atomically(path) as file:
+        image.save(file, Image.registered_extensions()[path.suffix.lower()], quality=90, compress_level=3)

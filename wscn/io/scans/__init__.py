@@ -1,0 +1,49 @@
+"""Scans in the field's formats: read in chunks, and written back with labels beside everything they held."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from wscn.errors import naming, require
+from wscn.io.atomic import write_atomically, write_text
+from wscn.io.scans.base import AXES, Labelled, Scan
+from wscn.samples import LabelSet
+
+# Modules are imported on demand, since each brings its own library.
+FORMATS = {".ply": "ply", ".pcd": "pcd", ".las": "las", ".laz": "las", ".e57": "e57", ".npy": "npy"}
+FORMATS |= dict.fromkeys((".xyz", ".txt", ".csv", ".pts"), "delimited")
+_HOLD_A_CRS = ("las", "ply")  # the others get a .prj file beside them
+
+
+def open_scan(path: Path, columns: Sequence[str] | None = None) -> Scan:
+    """`columns` names those of a text or .npy file."""
+    with naming(path):
+        name = FORMATS.get(path.suffix.lower())
+        require(path.is_file(), "no such file")
+        require(name, f"not a format that wscn reads ({' '.join(FORMATS)})")
+        scan: Scan = import_module(f"{__name__}.{name}").read(path, *[columns] * (name in ("delimited", "npy")))
+        advice = "; name its columns with --columns" if name == "delimited" else ""
+        require(all(map(scan.find, AXES)), f"it has no x, y and z, only {', '.join(scan.names)}{advice}")
+    if scan.crs is None and path.with_suffix(".prj").is_file():
+        scan.crs = path.with_suffix(".prj").read_text("utf-8-sig", "replace").strip() or None
+    return scan
+
+
+def require_writable(path: Path) -> None:
+    writable = [suffix for suffix in FORMATS if suffix != ".e57"]
+    require(path.suffix.lower() in writable, f"{path}: not a format that wscn writes ({' '.join(writable)})")
+
+
+def write_scan(path: Path, scan: Scan, labelled: Labelled, classes: LabelSet) -> None:
+    """In the format that `path` names."""
+    require_writable(path)
+    suffix, beside = path.suffix.lower(), path.with_suffix(".prj")
+    name, crs = FORMATS[suffix], scan.crs if FORMATS[suffix] not in _HOLD_A_CRS else None
+    if crs and beside.exists():
+        require(beside.read_text("utf-8-sig", "replace").strip() == crs, f"{beside} holds another coordinate system")
+    options: dict[str, dict[str, Any]] = {"las": {"compress": suffix == ".laz"}, "delimited": {"suffix": suffix}}
+    with write_atomically(path) as file:
+        import_module(f"{__name__}.{name}").write(file, scan, labelled, classes, **options.get(name, {}))
+    if crs and not beside.exists():
+        write_text(beside, crs)

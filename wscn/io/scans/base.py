@@ -1,0 +1,147 @@
+"""What every scan format provides: its points in chunks, with all their fields."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wscn.errors import InputError, require
+from wscn.samples import LabelSet
+
+CHUNK = 1_000_000
+MOST_POINTS_IN_MEMORY, MOST_BYTES_IN_MEMORY = 200_000_000, 4 * 2**30  # for the formats that are not streamed
+AXES, CHANNELS, ADDED = ("x", "y", "z"), ("red", "green", "blue"), np.dtype([("label", "<i4"), ("confidence", "<f4")])
+
+Chunk = Any  # a structured array, or anything else that can be sliced and indexed by field
+Columns = dict[str, np.ndarray]
+Labelled = Iterable[tuple[Chunk, Columns]]  # each chunk of a scan, with its ADDED fields
+
+_SYNONYMS = {"r": "red", "g": "green", "b": "blue", "easting": "x", "northing": "y", "elevation": "z", "height": "z"}
+
+
+@dataclass(kw_only=True)
+class Scan:
+    count: int
+    names: tuple[str, ...]
+    crs: str | None = None  # as WKT
+    metres: tuple[float, float] | None = None  # per horizontal and vertical unit, where the format states it
+    classes: LabelSet | None = None  # of a scan that wscn labelled
+
+    def chunks(self) -> Iterator[Chunk]:
+        """At least one, even of no points."""
+        raise NotImplementedError
+
+    def find(self, name: str) -> str | None:
+        """The field of that name, in whatever case and with whatever prefix the file gives it."""
+        lowered = {field.lower(): field for field in reversed(self.names)}
+        plain = {plain_name(field): field for field in reversed(self.names)}
+        return name if name in self.names else lowered.get(name.lower(), plain.get(name.lower()))
+
+    def xyz(self, chunk: Chunk) -> list[np.ndarray]:
+        return [np.asarray(chunk[self.find(axis)]) for axis in AXES]
+
+    def rgb(self, chunk: Chunk) -> list[np.ndarray] | None:
+        fields = [self.find(channel) for channel in CHANNELS]
+        return [np.asarray(chunk[field]) for field in fields] if all(fields) else None
+
+    def columns(self, chunk: Chunk) -> Columns:
+        """Every field, for writing in another format. Position and colour take their usual names."""
+        usual = {self.find(name): name for name in (*AXES, *CHANNELS)}
+        return {usual.get(name, name): np.asarray(chunk[name]) for name in self.names}
+
+    def probe(self, step: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """[n, 3] positions and colours of every `step`th point."""
+        xyz, rgb, done = [], [], 0
+        for chunk in self.chunks():
+            some, done = chunk[-done % step :: step], done + len(chunk)
+            xyz.append(np.stack(self.xyz(some)))
+            if (colours := self.rgb(some)) is not None:
+                rgb.append(np.stack(colours))
+        return np.hstack(xyz).T, np.hstack(rgb).T if rgb else None
+
+
+@dataclass(kw_only=True)
+class ArrayScan(Scan):
+    records: np.ndarray
+
+    @classmethod
+    def of(cls, records: np.ndarray, **known: Any) -> Any:
+        return cls(count=len(records), names=records.dtype.names or (), records=records, **known)
+
+    def chunks(self) -> Iterator[Chunk]:
+        return (self.records[first : first + CHUNK] for first in range(0, max(self.count, 1), CHUNK))
+
+
+def plain_name(field: str) -> str:
+    """CloudCompare and MeshLab put prefixes on the usual names, and people add units."""
+    name = field.lower().removeprefix("scalar_").removeprefix("diffuse_").replace("[", "(").partition("(")[0].strip()
+    return _SYNONYMS.get(name, name)
+
+
+def kept_names(names: Sequence[str]) -> list[str]:
+    """A scan's own `label` and `confidence` become `input_label` and `input_confidence`, so nothing is lost."""
+    taken, kept = {name.lower() for name in names}, []
+    for name in names:
+        if name.lower() in ADDED.fields:  # type: ignore[operator]
+            while name.lower() in taken:
+                name = f"input_{name}"
+            taken.add(name.lower())
+        kept.append(name)
+    return kept
+
+
+def join(columns: Columns, added: Columns) -> Columns:
+    return dict(zip(kept_names(list(columns)), columns.values(), strict=True)) | added
+
+
+def as_records(columns: Columns) -> np.ndarray:
+    layout = [(name, values.dtype.newbyteorder("<"), values.shape[1:]) for name, values in columns.items()]
+    records = np.empty(len(next(iter(columns.values()))), layout)
+    for name, values in columns.items():
+        records[name] = values
+    return records
+
+
+def as_scalars(columns: Columns, file_format: str) -> Columns:
+    """For formats whose fields are single numbers, and whose names are single ASCII words."""
+    scalars = {}
+    for name, values in columns.items():
+        require(values.dtype.kind in "biuf", f"its field {name!r} holds text, which {file_format} cannot; write .csv")
+        values = values.view(np.uint8) if values.dtype == bool else values
+        word = "".join(letter if letter.isascii() and (letter.isalnum() or letter in "-.") else "_" for letter in name)
+        parts = {word: values} if values.ndim == 1 else {f"{word}_{index}": row for index, row in enumerate(values.T)}
+        for part, row in parts.items():
+            while part in scalars:
+                part += "_"
+            scalars[part] = row.astype(np.float32) if row.dtype == np.float16 else row
+    return scalars
+
+
+def require_fits_memory(path: Path, points: int = 0) -> None:
+    require(
+        path.stat().st_size <= MOST_BYTES_IN_MEMORY and points <= MOST_POINTS_IN_MEMORY,
+        f"this format is read whole, up to {MOST_BYTES_IN_MEMORY >> 30} GB and {MOST_POINTS_IN_MEMORY:,} points; "
+        "convert it to LAS, LAZ or binary PLY, which are streamed",
+    )
+
+
+def require_whole(points: int, found: int) -> None:
+    require(0 <= points <= found, f"it is cut short: its header claims {points:,} points, but it holds {found:,}")
+
+
+def describe_classes(classes: LabelSet) -> list[str]:
+    """A line of JSON for each: [name, [red, green, blue], id]."""
+    return [json.dumps(entry) for entry in zip(classes.names, classes.colours, classes.ids, strict=True)]
+
+
+def parse_classes(lines: Sequence[str]) -> LabelSet | None:
+    try:
+        entries: list[Any] = [(*json.loads(line), index)[:3] for index, line in enumerate(lines)]  # the id is optional
+        colours = tuple((int(red), int(green), int(blue)) for _, (red, green, blue), _ in entries)
+        ids = tuple(int(number) for _, _, number in entries)
+    except (ValueError, TypeError):
+        raise InputError("its list of wscn classes is damaged") from None
+    return LabelSet(tuple(str(name) for name, _, _ in entries), colours, ids) if entries else None

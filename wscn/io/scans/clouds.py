@@ -1,0 +1,86 @@
+"""Between scan files and clouds that are held whole in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from wscn.errors import naming, require
+from wscn.io.scans import open_scan, write_scan
+from wscn.io.scans.base import AXES, CHANNELS, ArrayScan, Columns, Scan, as_records
+from wscn.io.scans.units import Unit, Up, orientation, stated_metres
+from wscn.samples import IGNORE, LabelSet, Placement, PointCloud
+
+_MOST_CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class LabelledScan:
+    """A cloud, whose own labels are the truth, with a model's labels for it."""
+
+    cloud: PointCloud
+    classes: LabelSet
+    prediction: np.ndarray | None = None  # [N] classes
+    confidence: np.ndarray | None = None  # [N] probabilities of those classes
+
+
+def read_cloud(
+    scan: Scan, fields: Sequence[str], unit: Unit | None, up: Up | None, step: int = 1
+) -> tuple[PointCloud, Columns]:
+    """Every `step`th point that has a position, and those of `fields` that the scan has."""
+    found = {name: field for name in fields if (field := scan.find(name))}
+    axes, metres = orientation(unit, up, None if unit else stated_metres(scan))
+    placement = Placement.of(*scan.probe(Placement.probe_step(scan.count)), axes, metres)
+    clouds, values = [], []
+    for chunk in (chunk[::step] for chunk in scan.chunks()):
+        cloud, finite = placement.place(scan.xyz(chunk), scan.rgb(chunk))
+        clouds.append(cloud)
+        values.append([np.array(chunk[field])[slice(None) if finite is None else finite] for field in found.values()])
+    whole = PointCloud.concatenate(clouds)
+    columns = {name: np.concatenate(parts) for name, *parts in zip(found, *values, strict=True)}
+    return PointCloud(whole.xyz, whole.rgb, origin=placement.origin), columns
+
+
+def read_labelled(
+    path: Path,
+    most_points: int,
+    columns: Sequence[str] | None = None,
+    unit: Unit | None = None,
+    up: Up | None = None,
+    classes: LabelSet | None = None,
+) -> LabelledScan:
+    """With its `label`, `confidence` and `truth`, if any. `classes` names them where the file does not."""
+    scan = open_scan(path, columns)
+    with naming(path):
+        cloud, fields = read_cloud(scan, ("label", "truth", "confidence"), unit, up, scan.count // most_points + 1)
+        confidence = fields.pop("confidence", None)
+        for name, values in fields.items():
+            require(values.dtype.kind in "iuf", f"`{name}` holds text, where classes are whole numbers")
+            wrong = values[values != np.rint(values)]
+            require(not len(wrong), f"`{name}` holds {wrong[:1].sum():g}, but classes are whole numbers")
+        known = classes or scan.classes or LabelSet((), ())
+        others = sorted(
+            {int(number) for values in fields.values() for number in np.unique(values)} - {IGNORE, *known.ids}
+        )
+        require(len(others) <= _MOST_CLASSES, f"its labels take more than {_MOST_CLASSES} values, so are not classes")
+    unnamed = LabelSet.from_names([*known.names, *(f"class {number}" for number in others)])
+    classes = LabelSet(unnamed.names, known.colours + unnamed.colours[len(known) :], (*known.ids, *others))
+    ids = np.array([IGNORE, *classes.ids])
+    order = np.argsort(ids)
+    labels = {name: order[np.searchsorted(ids[order], values)] - 1 for name, values in fields.items()}
+    return LabelledScan(cloud.with_labels(labels.get("truth")), classes, labels.get("label"), confidence)
+
+
+def write_labelled(path: Path, scan: LabelledScan) -> None:
+    cloud, classes = scan.cloud, scan.classes
+    assert scan.prediction is not None
+    columns = dict(zip(AXES, cloud.world_xyz().T, strict=True))
+    if cloud.rgb is not None:
+        columns |= zip(CHANNELS, cloud.rgb.numpy().T, strict=True)
+    if cloud.labels is not None:
+        columns["truth"] = classes.to_ids(cloud.labels.numpy())
+    confidence = np.ones(len(cloud)) if scan.confidence is None else scan.confidence
+    added = {"label": classes.to_ids(scan.prediction), "confidence": confidence.astype(np.float32)}
+    records = as_records(columns)
+    write_scan(path, ArrayScan.of(records), [(records, added)], classes)

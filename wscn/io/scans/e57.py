@@ -1,0 +1,130 @@
+"""E57, streamed and for input only. Its scans are joined, each moved by its pose."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from wscn.errors import InputError, require
+from wscn.io.scans.base import AXES, CHANNELS, CHUNK, Chunk, Columns, Scan, as_records
+
+try:
+    from pye57 import libe57
+except ImportError:  # it has no wheels for some platforms
+    raise InputError('reading E57 needs pye57: pip install "pye57>=0.4.19"') from None
+
+_CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
+_SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
+_COLOUR = dict(zip(("colorRed", "colorGreen", "colorBlue"), CHANNELS, strict=True))
+_NO_POSITION = ("cartesianInvalidState", "sphericalInvalidState")
+_MOST_POINTS_A_BYTE = 8
+
+
+@dataclass(kw_only=True)
+class E57Scan(Scan):
+    path: Path
+    layout: np.dtype
+
+    def chunks(self) -> Iterator[Chunk]:
+        done = 0
+        with _opened(self.path) as file:
+            for index, scan in enumerate(_scans(file)):
+                for stored in _read_points(file, scan):
+                    columns = _in_the_world(stored, scan)
+                    records = np.zeros(len(columns["x"]), self.layout)
+                    for name, values in (columns | {"scan": index}).items():
+                        if name in self.names:
+                            records[name] = values
+                    done += len(records)
+                    yield records
+        require(done == self.count, f"it is cut short: its header claims {self.count:,} points, but it holds {done:,}")
+        if not done:
+            yield np.zeros(0, self.layout)
+
+
+def read(path: Path) -> Scan:
+    with _opened(path) as file:
+        scans, root = _scans(file), file.root()
+        fields = {
+            name: kind for scan in scans for name, kind in _fields(libe57.StructureNode(scan["points"].prototype()))
+        }
+        count = sum(scan["points"].childCount() for scan in scans)
+        crs = root["coordinateMetadata"].value() if root.isDefined("coordinateMetadata") else ""
+    require(
+        count <= _MOST_POINTS_A_BYTE * path.stat().st_size, f"its header claims {count:,} points, more than it holds"
+    )
+    columns = {axis: np.zeros(0) for axis in AXES}
+    columns |= {_COLOUR.get(name, name): np.zeros(0, kind) for name, kind in fields.items() if name not in _CARTESIAN}
+    columns |= {"scan": np.zeros(0, np.int32)} if len(scans) > 1 else {}
+    layout = as_records(columns).dtype
+    return E57Scan(count=count, names=tuple(columns), crs=crs.strip() or None, metres=(1, 1), path=path, layout=layout)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        file = libe57.ImageFile(str(path), "r")
+        try:
+            yield file
+        finally:
+            file.close()
+    except libe57.E57Exception as error:
+        raise InputError(
+            f"it is cut short, damaged or not an E57 file ({str(error).strip().splitlines()[0]})"
+        ) from None
+
+
+def _scans(file: Any) -> list[Any]:
+    scans = file.root()["data3D"]
+    return [scans[index] for index in range(len(scans))]
+
+
+def _fields(structure: Any) -> Iterator[tuple[str, Any]]:
+    """Each numeric field's path, and a type that holds it. Extensions may nest theirs."""
+    for node in (structure[index] for index in range(len(structure))):
+        name = node.pathName().removeprefix("/")
+        if isinstance(node, libe57.StructureNode):
+            yield from _fields(node)
+        elif isinstance(node, libe57.IntegerNode):
+            kind = np.promote_types(*map(np.min_scalar_type, (node.minimum(), node.maximum())))
+            yield name, np.promote_types(kind, np.uint16 if name not in _COLOUR else np.uint8)
+        elif isinstance(node, libe57.FloatNode | libe57.ScaledIntegerNode):
+            yield name, np.float64
+
+
+def _read_points(file: Any, scan: Any) -> Iterator[Columns]:
+    points = scan["points"]
+    size, buffers = min(points.childCount(), CHUNK), libe57.VectorSourceDestBuffer()
+    if not size:
+        return
+    columns = {name: np.empty(size) for name, _ in _fields(libe57.StructureNode(points.prototype()))}
+    for name, values in columns.items():
+        buffers.append(libe57.SourceDestBuffer(file, name, values, size, True, True))
+    reader = points.reader(buffers)
+    try:
+        while count := reader.read():
+            yield {name: values[:count] for name, values in columns.items()}
+    finally:
+        reader.close()
+
+
+def _in_the_world(stored: Columns, scan: Any) -> Columns:
+    if set(_CARTESIAN) <= set(stored):
+        xyz = np.stack([stored[name] for name in _CARTESIAN])
+    else:
+        require(set(_SPHERICAL) <= set(stored), "one of its scans has neither Cartesian nor spherical coordinates")
+        reach, azimuth, elevation = (stored[name] for name in _SPHERICAL)
+        level = np.cos(elevation)
+        xyz = reach * np.stack([level * np.cos(azimuth), level * np.sin(azimuth), np.sin(elevation)])
+    if scan.isDefined("pose") and scan["pose"].isDefined("rotation"):
+        quaternion = [scan["pose"]["rotation"][part].value() for part in "xyzw"]
+        xyz = Rotation.from_quat(quaternion).as_matrix() @ xyz if any(quaternion) else xyz
+    if scan.isDefined("pose") and scan["pose"].isDefined("translation"):
+        xyz += [[scan["pose"]["translation"][axis].value()] for axis in AXES]
+    for name in set(_NO_POSITION) & set(stored):
+        xyz[:, stored[name] != 0] = np.nan
+    return {_COLOUR.get(name, name): values for name, values in stored.items()} | dict(zip(AXES, xyz, strict=True))

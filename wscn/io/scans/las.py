@@ -1,0 +1,162 @@
+"""LAS and LAZ, streamed. Between them, the header and each point's bytes are copied as they are."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import laspy
+import lazrs
+import numpy as np
+import pyproj
+
+from wscn.errors import InputError, require
+from wscn.io.scans import base
+from wscn.io.scans.base import ADDED, AXES, CHANNELS, CHUNK, Chunk, Columns, Labelled, Scan
+from wscn.samples import LabelSet, Placement
+
+_OWN_RECORD = "wscn"  # the user id of the record that lists the classes
+_LINEAR_UNITS, _VERTICAL_UNITS = 3076, 4099  # GeoTIFF keys
+_METRES = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}  # by EPSG code
+
+
+@dataclass(kw_only=True)
+class LasScan(Scan):
+    path: Path
+    header: laspy.LasHeader
+
+    def chunks(self) -> Iterator[Chunk]:
+        with _readable(), laspy.open(self.path) as reader:
+            for _ in range(0, max(self.count, 1), CHUNK):
+                yield reader.read_points(CHUNK)
+
+
+def read(path: Path) -> Scan:
+    with _readable(), laspy.open(path) as reader:
+        header = reader.header
+    if not header.are_points_compressed:
+        end = min(path.stat().st_size, header.start_of_first_evlr if header.evlrs else np.inf)
+        base.require_whole(header.point_count, int(end - header.offset_to_point_data) // header.point_format.size)
+    try:
+        crs = header.parse_crs()
+    except pyproj.exceptions.CRSError:
+        crs = None  # its records still go into a LAS output unchanged
+    keys = {key.id: key.value_offset for record in header.vlrs.get("GeoKeyDirectoryVlr") for key in record.geo_keys}
+    across = _METRES.get(keys.get(_LINEAR_UNITS, 0))
+    own = [record.record_data.decode(errors="replace") for record in header.vlrs.get_by_id(_OWN_RECORD)]
+    return LasScan(
+        count=header.point_count,
+        names=(*AXES, *(name for name in header.point_format.dimension_names if name not in ("X", "Y", "Z"))),
+        crs=crs.to_wkt() if crs else None,
+        metres=(across, _METRES.get(keys.get(_VERTICAL_UNITS, 0), across)) if across else None,
+        classes=base.parse_classes(own),
+        path=path,
+        header=header,
+    )
+
+
+@contextmanager
+def _readable() -> Iterator[None]:
+    try:
+        yield
+    except (laspy.LaspyException, lazrs.LazrsError, ValueError, OverflowError, MemoryError) as error:
+        raise InputError(f"it is cut short, damaged or not a LAS file ({error})") from None
+
+
+def write(file: BinaryIO, scan: Scan, labelled: Labelled, classes: LabelSet, compress: bool = False) -> None:
+    new = None if isinstance(scan, LasScan) else _NewPoints(scan)
+    header = _extended(new.header if new else scan.header, classes)  # type: ignore[attr-defined]
+    with laspy.open(file, "w", header=header, do_compress=compress, closefd=False, encoding_errors="ignore") as writer:
+        for chunk, added in labelled:
+            old = (new.convert(chunk) if new else chunk).array
+            records = np.empty(len(old), [("old", f"V{old.itemsize}"), *ADDED.descr])
+            records["old"], records["label"], records["confidence"] = (
+                old.view(records.dtype["old"]),
+                *(added[name] for name in ADDED.names or ()),
+            )
+            points = laspy.PackedPointRecord(records.view(header.point_format.dtype()), header.point_format)
+            if "classification" in added:
+                most = header.point_format.dimension_by_name("classification").max
+                require(max(classes.ids) <= most, f"its classification field holds numbers up to {most} only")
+                points["classification"] = added["classification"]
+            writer.write_points(points)
+        if header.evlrs:
+            writer.write_evlrs(header.evlrs)
+
+
+def _extended(source: laspy.LasHeader, classes: LabelSet) -> laspy.LasHeader:
+    require(
+        not (source.global_encoding.waveform_data_packets_internal and source.start_of_waveform_data_packet_record),
+        "it holds waveforms inside the file, which cannot be copied; export it with external waveforms",
+    )
+    header = copy.copy(source)
+    header.point_format = copy.deepcopy(source.point_format)
+    # A COPC index would point into the old file's chunks.
+    header.vlrs = [record for record in source.vlrs if record.user_id not in ("copc", _OWN_RECORD)]
+    if source.evlrs:
+        header.evlrs = laspy.vlrs.vlrlist.VLRList(record for record in source.evlrs if record.user_id != "copc")
+    header.vlrs.extend(laspy.VLR(_OWN_RECORD, 1, "A class", line.encode()) for line in base.describe_classes(classes))
+    fields = header.point_format.dimensions
+    names = base.kept_names([field.name for field in fields])
+    fields[:] = [field._replace(name=name) for field, name in zip(fields, names, strict=True)]
+    header.add_extra_dims([laspy.ExtraBytesParams(name, ADDED[name], "By wscn") for name in ADDED.names or ()])
+    return header
+
+
+class _NewPoints:
+    """LAS 1.4 points for a scan of another format. A field takes the standard one of its name if it fits."""
+
+    def __init__(self, scan: Scan) -> None:
+        self.scan, ends, fractional = scan, [], set()
+        for chunk in scan.chunks():
+            columns = base.as_scalars(scan.columns(chunk), "LAS")
+            ends.append([(values.min(), values.max()) if len(values) else (0, 0) for values in columns.values()])
+            fractional |= {name for name, values in columns.items() if values.dtype.kind == "f" and (values % 1).any()}
+        low, high = (dict(zip(columns, end, strict=True)) for end in (np.min(ends, (0, 2)), np.max(ends, (0, 2))))
+        corners = np.array([[end[axis] for axis in AXES] for end in (low, high)], np.float64)
+        require(np.isfinite(corners).all(), "some points have no position, which LAS cannot store; write .ply")
+
+        self.colour_gain = None
+        if set(CHANNELS) <= set(columns):
+            colours = np.array([end[name] for end in (low, high) for name in CHANNELS], columns["red"].dtype)
+            self.colour_gain = {255: 65_535, 1: 257}.get(Placement.colour_gain_of(colours) or 1, 1)  # type: ignore[arg-type]
+        self.header = header = laspy.LasHeader(version="1.4", point_format=6 if self.colour_gain is None else 7)
+        header.offsets = np.round(corners.mean(0))
+        # The finest decimal step that 32 bits can span, so that typed coordinates stay exact.
+        header.scales = np.full(3, 10 ** np.ceil(np.log10((np.abs(corners - header.offsets).max() + 1) / 2**31)))
+        if scan.crs:
+            try:
+                header.add_crs(pyproj.CRS(scan.crs))
+            except pyproj.exceptions.CRSError:
+                header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(scan.crs))
+
+        standard, self.fields = {field.name.lower(): field for field in header.point_format.dimensions}, {}
+        for name, values in columns.items():
+            field = standard.get(name.lower())
+            if name in AXES or (name in CHANNELS and self.colour_gain):
+                self.fields[name] = name
+            elif (
+                field
+                and field.name not in self.fields.values()
+                and (
+                    field.kind == laspy.DimensionKind.FloatingPoint
+                    or (name not in fractional and field.min <= low[name] and high[name] <= field.max)
+                )
+            ):
+                self.fields[name] = field.name
+            else:
+                self.fields[name] = (f"input_{name}" if field else name)[:32]
+                header.add_extra_dim(laspy.ExtraBytesParams(self.fields[name], values.dtype.newbyteorder("=")))
+
+    def convert(self, chunk: Chunk) -> laspy.ScaleAwarePointRecord:
+        points = laspy.ScaleAwarePointRecord.zeros(len(chunk), header=self.header)
+        points["return_number"] = points["number_of_returns"] = np.ones(len(chunk), np.uint8)
+        columns: Columns = base.as_scalars(self.scan.columns(chunk), "LAS")
+        for name, values in columns.items() if len(chunk) else ():
+            if name in CHANNELS and self.colour_gain:
+                values = np.rint(values.astype(np.float32) * self.colour_gain)
+            kind = np.float64 if name in AXES else np.asarray(points[:1][self.fields[name]]).dtype
+            points[self.fields[name]] = values.astype(kind)
+        return points

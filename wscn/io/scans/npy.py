@@ -1,0 +1,35 @@
+"""NumPy arrays, [N, columns] or structured. The output is structured, so that its fields have names."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from wscn.errors import require
+from wscn.io.arrays import map_array
+from wscn.io.scans import base
+from wscn.io.scans.base import ArrayScan, Labelled, Scan
+from wscn.io.scans.unnamed import name_columns
+from wscn.samples import LabelSet
+
+_MOST_COLUMNS = 256
+
+
+def read(path: Path, columns: Sequence[str] | None) -> Scan:
+    array = map_array(path)
+    if array.dtype.names:
+        return ArrayScan.of(array.reshape(-1))
+    is_table = array.ndim == 2 and array.shape[1] <= _MOST_COLUMNS and array.dtype.kind in "iuf"
+    require(is_table, f"expected numbers [N, columns], got {array.dtype} {list(array.shape)}")
+    layout = [(name, array.dtype) for name in name_columns(list(array.T), columns)]
+    return ArrayScan.of(np.ascontiguousarray(array).view(layout)[:, 0])
+
+
+def write(file: BinaryIO, scan: Scan, labelled: Labelled, classes: LabelSet) -> None:
+    for index, (chunk, added) in enumerate(labelled):
+        records = base.as_records(base.join(scan.columns(chunk), added))
+        if not index:
+            header = np.lib.format.header_data_from_array_1_0(records) | {"shape": (scan.count,)}
+            np.lib.format.write_array_header_2_0(file, header)
+        file.write(records.view(np.uint8).data)

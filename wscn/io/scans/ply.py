@@ -1,0 +1,133 @@
+"""PLY. Binary clouds are streamed; text and meshes are read whole. The output is always binary."""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import plyfile
+
+from wscn.errors import InputError, require
+from wscn.io.scans import base
+from wscn.io.scans.base import CHUNK, Chunk, Labelled, Scan
+from wscn.io.text import parse_records, widen_coordinates
+from wscn.samples import LabelSet
+
+_CLASS, _CRS = "wscn_class ", "crs "  # comments
+_LONGEST_HEADER = 1 << 20
+
+
+@dataclass(kw_only=True)
+class PlyScan(Scan):
+    path: Path
+    start: int  # of the data, in bytes
+    layout: np.dtype
+    records: np.ndarray | None  # None when streamed
+    others: Sequence[plyfile.PlyElement]  # faces and the like
+    notes: list[str]  # the header's comment and obj_info lines
+
+    def chunks(self) -> Iterator[Chunk]:
+        for first in range(0, max(self.count, 1), CHUNK):
+            if self.records is None:
+                offset = self.start + first * self.layout.itemsize
+                yield np.fromfile(self.path, self.layout, min(CHUNK, self.count - first), offset=offset)
+            else:
+                yield self.records[first : first + CHUNK]
+
+
+def read(path: Path) -> Scan:
+    lines, start = _read_header(path)
+    notes = [line for line in lines if line.split()[0] in ("comment", "obj_info")]
+    structure = "\n".join([*(line for line in lines if line not in notes), ""]).encode("ascii", "replace")
+    empty = _parse(re.sub(rb"(?m)^(element\s+\S+)\s+\d+$", rb"\1 0", structure))
+    counts = {name.decode(): int(count) for name, count in re.findall(rb"(?m)^element\s+(\S+)\s+(\d+)$", structure)}
+    require("vertex" in counts, "it has no vertices")
+    count, room = counts["vertex"], path.stat().st_size - start
+    layout = np.dtype(empty["vertex"].dtype(empty.byte_order))
+    require(layout.names and not layout.hasobject, "its vertices have no fields, or have lists, which are not read")
+    base.require_whole(count, room // (len(layout) if empty.text else layout.itemsize))
+    require(sum(counts.values()) <= room, "it is cut short: its header claims more than it holds")
+
+    records, others, is_mesh = None, [], sum(counts.values()) > count
+    if empty.text or is_mesh:
+        base.require_fits_memory(path, count)
+        body = path.read_bytes()[start:]
+        if empty.text and is_mesh:
+            rows = [row for row in body.splitlines() if row.strip()]
+            wide = re.sub(rb"(?m)^property\s+float(32)?\s+([xyz])$", rb"property double \2", structure)
+            mesh = _parse(wide + b"\n".join(rows))
+            records = widen_coordinates({name: mesh["vertex"][name] for name in layout.names or ()}, layout)
+        elif is_mesh:
+            mesh = _parse(structure + body)
+            records = mesh["vertex"].data
+        else:
+            records = parse_records(body, layout)
+            base.require_whole(count, len(records))
+            require(count == len(records), f"its header claims {count:,} points, but it holds {len(records):,}")
+        others = [element for element in mesh.elements if element.name != "vertex"] if is_mesh else []
+
+    def comments(prefix: str) -> list[str]:
+        return [line.removeprefix(f"comment {prefix}") for line in notes if line.startswith(f"comment {prefix}")]
+
+    return PlyScan(
+        count=count,
+        names=layout.names or (),
+        crs=next(iter(comments(_CRS)), None),
+        classes=base.parse_classes(comments(_CLASS)),
+        path=path,
+        start=start,
+        layout=layout,
+        records=records,
+        others=others,
+        notes=[line for line in notes if not line.startswith((f"comment {_CLASS}", f"comment {_CRS}"))],
+    )
+
+
+def _read_header(path: Path) -> tuple[list[str], int]:
+    """Its lines, tidied, since plyfile takes only the tidiest; and where the data starts."""
+    with path.open("rb") as file:
+        head = file.read(_LONGEST_HEADER)
+    end = re.search(rb"[\r\n][ \t]*end_header[ \t]*(\r\n|\n|\r|$)", head)
+    if end is None:
+        raise InputError("not a readable PLY file: it has no end_header line in UTF-8 text")
+    lines = (line.decode("utf-8-sig", "surrogateescape").strip() for line in head[: end.end()].splitlines())
+    return [line for line in lines if line], end.end()
+
+
+def _parse(content: bytes) -> plyfile.PlyData:
+    try:
+        return plyfile.PlyData.read(io.BytesIO(content))
+    except (plyfile.PlyParseError, ValueError, OverflowError) as error:
+        raise InputError(f"not a readable PLY file: {error}") from None
+
+
+def write(file: BinaryIO, scan: Scan, labelled: Labelled, classes: LabelSet) -> None:
+    own = scan if isinstance(scan, PlyScan) else None
+    for index, (chunk, added) in enumerate(labelled):
+        columns = {name: chunk[name] for name in own.names} if own else _storable(scan.columns(chunk))
+        records = base.as_records(base.join(columns, added))
+        if not index:
+            notes = [f"comment {_CLASS}{line}" for line in base.describe_classes(classes)]
+            notes += [f"comment {_CRS}{' '.join(scan.crs.split())}"] if scan.crs else []
+            elements = [plyfile.PlyElement.describe(records[:0], "vertex"), *(own.others if own else ())]
+            lines = plyfile.PlyData(elements, byte_order="<").header.splitlines()
+            lines[2:3] = [*(own.notes if own else ()), *notes, f"element vertex {scan.count}"]
+            file.write("\n".join([*lines, ""]).encode("utf-8", "surrogateescape"))
+        file.write(records.data)
+    for element in own.others if own else ():
+        alone = io.BytesIO()
+        plyfile.PlyData([element], byte_order="<").write(alone)
+        file.write(alone.getvalue().partition(b"\nend_header\n")[2])
+
+
+def _storable(columns: base.Columns) -> base.Columns:
+    """PLY has no 64-bit integers."""
+    columns = base.as_scalars(columns, "PLY")
+    for name, values in columns.items():
+        if values.dtype.kind in "iu" and values.itemsize == 8:
+            require((np.abs(values) <= 2**53).all(), f"its field {name!r} holds integers too large for PLY")
+            columns[name] = values.astype(np.float64)
+    return columns

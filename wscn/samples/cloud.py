@@ -1,0 +1,160 @@
+"""Point clouds, and how points anywhere in the world become one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wscn.errors import require
+
+GREY = 128  # stands in for missing colour
+
+_PER_POINT = ("xyz", "rgb", "labels", "batch", "repeats", "measured")
+_MOST_PROBES = 1_000_000
+# Scanners round to millimetres. Without this, one point in fifty would lie on a voxel's wall, where the
+# rounding of a file format decides its side.
+_OFF_THE_LATTICE = 0.00035
+
+
+@dataclass(frozen=True)
+class PointCloud:
+    """One cloud, or several concatenated."""
+
+    xyz: Tensor  # [N, 3] float32 metres from `origin`, z up, with the floor near z = 0
+    rgb: Tensor | None = None  # [N, 3] from 0 to 255: uint8, or float32 means
+    labels: Tensor | None = None  # [N] int16 classes, or IGNORE
+    batch: Tensor | None = None  # [N] int64 index of each point's cloud; None for a single cloud
+    bounds: Tensor | None = None  # [clouds, 2, 3] corners of the scenes that training crops were cut from
+    origin: tuple[float, ...] = (0.0, 0.0, 0.0)  # float64, since float32 moves in 0.5 m steps on a UTM map
+    # Of a tile of a large scan:
+    repeats: Tensor | None = None  # [N] int64 points that each row stands for, after `PointModel.merge`
+    survey: Tensor | None = None  # what `PointModel.survey` found in the whole scan
+    # Of a frame, whose pixels are the points, row by row:
+    cameras: Tensor | None = None  # [clouds, 3, 4] from `xyz` to the camera's right, down and forward
+    measured: Tensor | None = None  # [N] bool, false where the depth is a guess
+
+    def __len__(self) -> int:
+        return len(self.xyz)
+
+    def __getitem__(self, rows: Tensor | slice) -> "PointCloud":
+        return replace(self, **{name: field[rows] for name, field in self._tensors() if name in _PER_POINT})  # type: ignore[arg-type]
+
+    def to(self, device: torch.device) -> "PointCloud":
+        moved = {name: field.to(device, non_blocking=device.type == "cuda") for name, field in self._tensors()}
+        return replace(self, **moved)  # type: ignore[arg-type]
+
+    def pin_memory(self) -> "PointCloud":
+        return replace(self, **{name: field.pin_memory() for name, field in self._tensors()})  # type: ignore[arg-type]
+
+    def _tensors(self) -> list[tuple[str, Tensor]]:
+        return [(name, value) for name, value in vars(self).items() if isinstance(value, Tensor)]
+
+    @classmethod
+    def from_world(
+        cls, xyz: np.ndarray, rgb: np.ndarray | None = None, labels: np.ndarray | None = None
+    ) -> "PointCloud":
+        """From finite [N, 3] positions in metres, and [N, 3] colours up to 1, 255 or 65,535."""
+        require(xyz.ndim == 2 and xyz.shape[1] == 3, f"expected positions [N, 3], got {list(xyz.shape)}")
+        require(rgb is None or rgb.shape == xyz.shape, f"expected {len(xyz)} colours of 3 channels")
+        step = Placement.probe_step(len(xyz))
+        cloud, finite = Placement.of(xyz[::step], rgb).place(xyz.T, None if rgb is None else rgb.T)
+        require(finite is None, "some coordinates are NaN or infinite")
+        return cloud.with_labels(labels)
+
+    def with_labels(self, labels: np.ndarray | None) -> "PointCloud":
+        return replace(self, labels=None if labels is None else torch.from_numpy(labels.astype(np.int16)))
+
+    @classmethod
+    def concatenate(cls, clouds: Sequence["PointCloud"]) -> "PointCloud":
+        """A batch of single clouds, each still relative to its own origin."""
+
+        def join(name: str) -> Tensor | None:
+            parts = [getattr(cloud, name) for cloud in clouds]
+            return None if all(part is None for part in parts) else torch.cat(parts)
+
+        batch = torch.repeat_interleave(torch.tensor([len(cloud) for cloud in clouds]))
+        fields = {name: join(name) for name in ("xyz", "rgb", "labels", "cameras", "measured")}
+        return cls(batch=batch, **fields)  # type: ignore[arg-type]
+
+    def world_xyz(self) -> np.ndarray:
+        """[N, 3] float64 positions as they were given, to float32's precision about the origin."""
+        return self.xyz.numpy() + np.array(self.origin)
+
+
+Columns = Sequence[np.ndarray] | np.ndarray  # three arrays of N
+
+
+@dataclass(frozen=True)
+class Placement:
+    """What all the points of one scan share on their way into a cloud, however many chunks they come in."""
+
+    axes: tuple[int, ...]  # the stored axis that becomes x, y and z
+    metres: tuple[float, ...]  # per stored unit along each of those; negative to reverse it
+    origin: tuple[float, ...]  # each axis's first percentile: the floor's corner, unmoved by outliers and repeats
+    spans: tuple[float, ...]  # metres from there to the 99th
+    colour_gain: float | None  # None where there is no colour
+
+    @staticmethod
+    def probe_step(points: int) -> int:
+        """Every so many points of a scan are enough for `of`."""
+        return (points // _MOST_PROBES) | 1
+
+    @classmethod
+    def of(
+        cls,
+        xyz: np.ndarray,
+        rgb: np.ndarray | None,
+        axes: Sequence[int] = (0, 1, 2),
+        metres: Sequence[float] = (1,) * 3,
+    ) -> "Placement":
+        """From [N, 3] probes of a scan's positions and colours."""
+        columns = [xyz[:, axis].astype(np.float64) * scale for axis, scale in zip(axes, metres, strict=True)]
+        finite = np.isfinite(columns[0] + columns[1] + columns[2])
+        ranked = [np.sort(column[finite]) if finite.any() else np.zeros(1) for column in columns]
+        rank = len(ranked[0]) // 100
+        origin = tuple(float(axis[rank]) - _OFF_THE_LATTICE for axis in ranked)
+        spans = tuple(float(axis[-1 - rank] - axis[rank]) for axis in ranked)
+        return cls(tuple(axes), tuple(metres), origin, spans, None if rgb is None else cls.colour_gain_of(rgb))
+
+    def place(self, xyz: Columns, rgb: Columns | None) -> tuple[PointCloud, np.ndarray | None]:
+        """The cloud of the finite points, and a mask of those unless it is all of them."""
+        local = np.empty((len(xyz[0]), 3), np.float32)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for column, axis, scale, origin in zip(local.T, self.axes, self.metres, self.origin, strict=True):
+                metres = xyz[axis] if scale == 1 else np.multiply(xyz[axis], scale, dtype=np.float64)
+                np.subtract(metres, origin, out=column, dtype=np.float64, casting="same_kind")
+        cloud = PointCloud(
+            torch.from_numpy(local),
+            None if rgb is None or self.colour_gain is None else torch.from_numpy(self.as_bytes(rgb, self.colour_gain)),
+            origin=self.origin,
+        )
+        if np.isfinite(local).all():
+            return cloud, None
+        finite = np.logical_and.reduce([np.isfinite(column) for column in local.T])
+        return cloud[torch.from_numpy(finite)], finite
+
+    @staticmethod
+    def colour_gain_of(rgb: np.ndarray) -> float | None:
+        """What takes these colours to bytes."""
+        known = rgb[np.isfinite(rgb)] if rgb.dtype.kind == "f" and not np.isfinite(rgb).all() else rgb
+        if not known.size:
+            return None
+        low, high = known.min(), known.max()
+        require(
+            0 <= low <= high <= 65_535, f"colours must run from 0 to 1, 255 or 65,535, but run from {low:g} to {high:g}"
+        )
+        if low == high and high in (0, 1, 255, 65_535):  # a colour field that was never filled in
+            return None
+        return 255 if high <= 1 and rgb.dtype.kind == "f" else 1 if high <= 255 else 1 / 256
+
+    @staticmethod
+    def as_bytes(rgb: Columns, gain: float) -> np.ndarray:
+        colours = np.empty((len(rgb[0]), 3), np.uint8)
+        for column, channel in zip(colours.T, rgb, strict=True):
+            if channel.dtype.kind == "f":  # 16-bit values round down, as the shift below does
+                column[:] = np.nan_to_num(channel * gain + (0.5 if gain >= 1 else 0), nan=GREY).clip(0, 255)
+            else:
+                column[:] = channel >> 8 if gain < 1 else channel if channel.itemsize == 1 else channel.clip(0, 255)
+        return colours
