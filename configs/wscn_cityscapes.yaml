@@ -19,6 +19,7 @@ train:
   epochs: 200
   repeats: 1
   batch_size: 4
+  optimizer: muon
   learning_rate: 0.006
   weight_decay: 0.05
 augment:
@@ -32,4 +33,5 @@ augment:
   scale: 0.1
   lift: 0.02
   jitter: 0.0
+  colour_noise: 0.0  # it would drown the texture input
   colour_drop: 0.0

@@ -17,12 +17,12 @@ train:
   epochs: 100
   repeats: 30
   batch_size: 2
-  optimizer: adamw
+  optimizer: muon
   learning_rate: 0.008
   weight_decay: 0.12
   schedule: cosine
 loss:
-  class_weights: inverse_sqrt
+  class_weights: inverse_fourth_root
 augment:
   crop: 6.0
   max_points: 400000  # a raw room has a million; this still leaves about ten in a voxel

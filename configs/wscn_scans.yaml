@@ -20,6 +20,7 @@ train:
   epochs: 100
   repeats: 100
   batch_size: 2
+  optimizer: muon
   learning_rate: 0.004
   weight_decay: 0.05
 augment:

@@ -19,7 +19,4 @@ def load(
     from wscn.engine.checkpoint import Checkpoint
     from wscn.engine.predictor import Segmenter
 
-    stored = Checkpoint.load(Path(checkpoint), trust_code)
-    if "backend" in stored.config.model.get("init_args", {}):
-        stored.config.model["init_args"]["backend"] = backend
-    return Segmenter.from_checkpoint(stored, device)
+    return Segmenter.from_checkpoint(Checkpoint.load(Path(checkpoint), trust_code).on_backend(backend), device)

@@ -136,7 +136,7 @@ def test_own_classes_by_fine_tuning(run, room, cloud, small, refusal, tmp_path):
         "--model.voxel_size=0.15",
         "--augment.crop=6",
         "--augment.lift=0",
-        "--train.repeats=60",
+        "--train.repeats=200",
         f"--init={run}",
     ]
     command = ["train", "--cfg=wscn_scans", f"--data={source.parent}", *small, *settings, f"--out={tmp_path / 'run'}"]
@@ -156,3 +156,21 @@ def test_init_keeps_the_head_only_for_the_same_classes(run):
         start.initialise(model, classes)
         changed = {name for name, weight in model.state_dict().items() if not torch.equal(weight, start.weights[name])}
         assert changed == (set() if kept else {"unet.classifier.weight", "unet.classifier.bias"})
+
+
+def test_a_folder_is_labelled_past_notes_outputs_and_a_bad_file(run, room, refusal, tmp_path):
+    for name in ("b.las", "b.labelled.las"):
+        save(tmp_path / name, *room)
+    (tmp_path / "README.txt").write_text("Scanned in 2 hours, on 3 May.")
+    (tmp_path / "a.ply").write_text("ply")
+    assert "a.ply: not a readable PLY" in refusal(
+        "predict", tmp_path, f"--checkpoint={run}", f"--out={tmp_path / 'out'}"
+    )
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["b.las"]
+
+
+def test_training_on_millimetres_is_stopped(room, small, refusal, tmp_path):
+    source = save(tmp_path / "a.las", room[0] * 1000, room[1])
+    assert "--dataset.unit" in refusal(
+        "train", "--cfg=wscn_scans", f"--data={source}", *small, f"--out={tmp_path / 'run'}"
+    )

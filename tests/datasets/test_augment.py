@@ -8,7 +8,8 @@ from wscn.datasets.augment import Augmentation
 from wscn.datasets.batches import Batches
 
 OFF = Augmentation(
-    **{field.name: 0 for field in fields(Augmentation)} | {"crop": None, "max_points": 10**9, "thin_to": 1}
+    **{field.name: 0 for field in fields(Augmentation)}
+    | {"window": (1, 1), "crop": None, "max_points": 10**9, "thin_to": 1}
 )
 
 

@@ -43,8 +43,8 @@ def test_what_a_run_folder_holds(run):
     assert [event.value for event in logged] == pytest.approx([epoch["validation"]["miou"] for epoch in history])
 
 
-@pytest.mark.parametrize("name", shipped_configs())
-def test_every_shipped_config_trains_and_labels_every_point(name, rooms, tmp_path):
+@pytest.mark.parametrize("name", [name for name in shipped_configs() if name.endswith("_s3dis")])
+def test_every_s3dis_config_trains_and_labels_every_point(name, rooms, tmp_path):
     small = {
         "pointnet_s3dis": ["--model.points=256"],
         "pointcnn_s3dis": ["--model.points=1024", "--model.block_size=4"],

@@ -46,7 +46,7 @@ def test_bad_camera_files_are_named(tmp_path, text, message):
 def test_cityscapes_disparity_and_extrinsics():
     intrinsic = {"fx": 2262.52, "fy": 2265.3018, "u0": 2, "v0": 1}
     extrinsic = {"baseline": 0.209313, "x": 1.7, "y": 0.1, "z": 1.22, "yaw": -0.0195, "pitch": 0.038, "roll": 0}
-    stored = np.array([[0, 1, 2, 2561]] + [[2561] * 4], np.uint16)
+    stored = np.array([[0, 1, 2, 2561], [2561] * 4], np.uint16)
     frame = Sensor.from_values({"intrinsic": intrinsic, "extrinsic": extrinsic}).frame(RGB, stored)
     assert frame.depth[0].tolist() == pytest.approx([0, np.inf, 121_235, 47.36], rel=1e-3)
     cloud = Projection(max_depth=300).back_project(frame)

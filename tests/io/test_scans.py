@@ -139,6 +139,10 @@ def test_pcd_keeps_its_grid_and_fields(tmp_path, encoding):
         ("a.csv", '"X (m)","Y (m)","Z (m)",Red,Green,Blue\n' + table(", ")),
         ("a.csv", "x;y;z;r;g;b\n" + table(";").replace(".", ",") + ";;;;;\n"),
         ("a.txt", table().replace(".", ",")),
+        ("a.txt", "# columns: x y z r g b\n" + table()),
+        ("a.txt", "# the x y z of each point, then its colour\n" + table()),
+        ("a.txt", "X (m) Y (m) Z (m) R G B\n" + table()),
+        ("a.txt", table(rows=[[*row, "3"] for row in ROWS])),
         ("a.csv", table(",", ",\n")),
         ("a.csv", "name,b,g,r,z,y,x\n" + table(",", rows=[['"Tür, links"', *row[::-1]] for row in ROWS])),
         ("a.pts", "3\n" + table(rows=[[*row[:3], "77", *row[3:]] for row in ROWS])),
@@ -163,11 +167,13 @@ def test_text_lines_are_kept_as_typed(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (table(rows=[[*row, "5"] for row in ROWS]), "colour could be in columns 4-6 or 5-7"),
+        (table(rows=[[*row, "55"] for row in ROWS]), "colour could be in columns 4-6 or 5-7"),
         (table(rows=[[str(index), *row[:3]] for index, row in enumerate(ROWS)]), "may number the points"),
         (table() + "1 2 3\n", "Expected 6 columns, got 3"),
         ("5\n" + table(), "claims 5 points, but holds 3"),
         (table() + "1 two 3 4 5 6\n", "column y holds 'two'"),
+        ("#REF!,2,3\n4,5,6\n", "column x holds '#REF!'"),
+        ("one 2 3\n4 5 6\n", "column x holds 'one'"),
         ("a,b,c\n1,2,3\n", "no x, y and z"),
         ("hello\n", "no line of three or more numbers"),
     ],
@@ -241,7 +247,8 @@ def test_a_truncated_file_is_named_and_leaves_nothing(tmp_path, suffix):
         ("a.ply", "ply\nformat binary_little_endian 1.0\nelement vertex 9000000000\nproperty float x\nend_header\n"),
         (
             "a.ply",
-            "ply\nformat ascii 1.0\nelement vertex 1\nproperty float x\nelement face 9000000000\nproperty list uchar int v\nend_header\n",
+            "ply\nformat ascii 1.0\nelement vertex 1\nproperty float x\n"
+            "element face 9000000000\nproperty list uchar int v\nend_header\n",
         ),
         ("a.pcd", "FIELDS x\nSIZE 4\nTYPE F\nWIDTH 9000000000\nPOINTS 9000000000\nDATA binary\n"),
         ("a.pcd", "FIELDS x\nSIZE 4\nTYPE F\nWIDTH 9000000000\nPOINTS 9000000000\nDATA binary_compressed\n"),
@@ -251,3 +258,35 @@ def test_a_header_that_claims_billions_allocates_nothing(tmp_path, name, header)
     (tmp_path / name).write_text(header + "0 0 0 0 0 0\n")
     with pytest.raises(InputError, match=f"{name}: it is cut short"):
         open_scan(tmp_path / name)
+
+
+def test_las_units_from_geotiff_keys(tmp_path):
+    def metres(**keys):
+        las, directory = laspy.read(make_las(tmp_path / "a.las")), laspy.vlrs.known.GeoKeyDirectoryVlr()
+        entry = laspy.vlrs.known.GeoKeyEntryStruct
+        directory.geo_keys = [entry(int(key[1:]), 0, 1, value) for key, value in keys.items()]
+        directory.geo_keys_header.number_of_keys = len(keys)
+        las.vlrs.extract("GeoKeyDirectoryVlr")
+        las.vlrs.append(directory)
+        las.write(tmp_path / "a.las")
+        return stated_metres(open_scan(tmp_path / "a.las"))
+
+    assert metres(k1024=1, k3072=26_910, k4099=9002) == (1, 0.3048)
+    assert metres(k1024=1, k2048=4269, k3072=32_767, k3076=9002) == (0.3048, 0.3048)
+
+
+def test_las_no_data_values_survive(tmp_path):
+    las = laspy.read(make_las(tmp_path / "a.las"))
+    las.add_extra_dim(laspy.ExtraBytesParams("width", "i2", no_data=[-9999]))
+    las.write(tmp_path / "a.las")
+    assert np.int64(-9999).tobytes() in relabel(tmp_path / "a.las", tmp_path / "b.las").read_bytes()
+
+
+def test_a_mesh_with_its_vertices_first_keeps_its_faces(tmp_path):
+    mesh = plyfile.PlyData.read(make_ply(tmp_path / "a.ply", faces=True), mmap=False)
+    plyfile.PlyData(mesh.elements[::-1], byte_order="<").write(tmp_path / "a.ply")
+    after = plyfile.PlyData.read(relabel(tmp_path / "a.ply", tmp_path / "b.ply"))
+    assert after["face"]["vertex_indices"][0].tolist() == [0, 2, 1]
+    (tmp_path / "a.ply").write_bytes((tmp_path / "a.ply").read_bytes()[:-1])
+    with pytest.raises(InputError, match="cut short"):
+        open_scan(tmp_path / "a.ply")

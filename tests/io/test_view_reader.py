@@ -33,13 +33,17 @@ def test_a_file_saved_by_another_tool(tmp_path):
     assert scan.classes.names == ("class 2",)
 
 
+def test_a_label_field_that_is_not_classes_is_left_out(tmp_path):
+    (tmp_path / "a.ply").write_text(HEADER.format(1) + "property float label\nend_header\n0 0 0 1.5\n")
+    assert read_labelled(tmp_path / "a.ply", 100).prediction is None
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("x y z", "not a readable PLY"),
         (HEADER.format(3) + "end_header\n0 0 0\n", "it is cut short"),
         ("ply\nformat ascii 1.0\nend_header\n", "it has no vertices"),
-        (HEADER.format(1) + "property float label\nend_header\n0 0 0 1.5\n", "`label` holds 1.5"),
     ],
 )
 def test_bad_files_are_named(tmp_path, text, message):

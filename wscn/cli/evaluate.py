@@ -23,7 +23,7 @@ def main(arguments: list[str]) -> None:
     options, overrides = parser.parse_known_args(arguments)
 
     from wscn.cli.settings import parse_config
-    from wscn.engine.checkpoint import Checkpoint, checkpoint_file
+    from wscn.engine.checkpoint import STARTER, Checkpoint, checkpoint_file
     from wscn.engine.device import keep_freed_memory
     from wscn.engine.evaluator import evaluate
 
@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> None:
     config = parse_config(None, checkpoint.config, overrides) if overrides else checkpoint.config
     config = replace(config, data=options.data or config.data, device=options.device)
     keep_freed_memory()
-    out = options.out or unused(file.parent / "eval")
+    out = options.out or unused((Path() if options.checkpoint == Path(STARTER) else file.parent) / "eval")
     theirs = checkpoint_file(out)
     require(not theirs.is_file() or theirs.samefile(file), f"{out}: it holds other results; choose another --out")
     evaluate(replace(checkpoint, config=config), file, out, options.tta, options.refine, options.save_predictions)

@@ -3,13 +3,14 @@
 import argparse
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from wscn.cli.paths import require_free, unused
 from wscn.cli.scan_options import add_scan_options
-from wscn.errors import require
+from wscn.errors import InputError, require
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,9 @@ def main(arguments: list[str]) -> None:
     options = _parser().parse_args(arguments)
     for path in options.inputs:
         require(path.exists(), f"{path}: no such file")
+    require(options.tile_size is None or options.tile_size > 0, "--tile-size must be above 0")
+
+    import torch
 
     from wscn.engine.checkpoint import STARTER, Checkpoint
     from wscn.engine.device import keep_freed_memory
@@ -49,11 +53,19 @@ def main(arguments: list[str]) -> None:
     if options.checkpoint == Path(STARTER):
         log.info("Using the starter model, which knows indoor rooms only. For anything else, train your own.")
     keep_freed_memory()
-    segmenter, totals = Segmenter.from_checkpoint(checkpoint, options.device), 0
+    segmenter = Segmenter.from_checkpoint(checkpoint.on_backend("auto"), options.device)
+    segmenter, counts, failures = replace(segmenter, tile_size=options.tile_size or segmenter.tile_size), [], []
     for job in jobs:
-        totals += job.run(segmenter)
-        log.info("Wrote %s", ", ".join(map(str, job.outputs)))
-    print_counts(segmenter.classes, totals, "Pixels" if is_frames else "Points")  # type: ignore[arg-type]
+        try:
+            counts.append(job.run(segmenter))
+            log.info("Wrote %s", ", ".join(map(str, job.outputs)))
+        except InputError as error:  # one bad file should not cost the rest of a batch
+            failures.append(str(error))
+        except (MemoryError, torch.OutOfMemoryError):
+            failures.append(f"{job.inputs[0]}: there is too little memory for it; try a smaller --tile-size")
+    if counts:
+        print_counts(segmenter.classes, sum(counts), "Pixels" if is_frames else "Points")  # type: ignore[arg-type]
+    require(not failures, "\n".join(failures))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -82,6 +94,7 @@ def _parser() -> argparse.ArgumentParser:
     scans.add_argument(
         "--classification", action="store_true", help="also put the labels in a LAS output's classification"
     )
+    scans.add_argument("--tile-size", type=int, metavar="VOXELS", help="the most to label at once (default: 1500000)")
     frames = parser.add_argument_group("frames")
     frames.add_argument("--depth", type=Path, help="the depth map, or a folder of them")
     frames.add_argument("--camera", type=Path, metavar="JSON", help="fx, fy, cx and cy, or a folder of such files")
@@ -94,19 +107,17 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _scans_in(path: Path) -> list[Path]:
-    from wscn.io.scans import FORMATS
+    from wscn.io.scans import scans_among
 
-    if not path.is_dir():
-        return [path]
-    return sorted(
-        file for file in path.glob("[!.]*") if file.suffix.lower() in FORMATS and ".labelled" not in file.stem
-    )
+    return scans_among(path.glob("[!.]*")) if path.is_dir() else [path]
 
 
 def _output(options: argparse.Namespace, source: Path, name: str, suffix: str, several: bool) -> Path:
+    from wscn.io.scans import LABELLED
+
     out: Path | None = options.out
     if out is None:
-        beside = source.with_name(f"{source.stem}.labelled{suffix}")
+        beside = source.with_name(f"{source.stem}{LABELLED}{suffix}")
         return beside if options.overwrite else unused(beside)
     if out.is_dir() or not out.suffix:
         return out / f"{name}{suffix}"
@@ -148,6 +159,6 @@ def _frame_jobs(options: argparse.Namespace) -> list[_Job]:
     for name, files in frames.items():
         out = _output(options, files.image, name, ".png", len(frames) > 1)
         require(out.suffix.lower() == ".png", f"{out}: a label image's name must end in .png")
-        inputs = [path for path in vars(files).values() if path]
+        inputs = [path for path in (files.image, files.depth, files.camera) if path]
         jobs.append(_Job(inputs, settings.outputs(out), partial(label_frame, files=files, out=out, options=settings)))
     return jobs

@@ -11,7 +11,7 @@ import torch
 from wscn.datasets.base import Dataset, Split, split_folders
 from wscn.datasets.cache import CacheEntry
 from wscn.errors import naming, require
-from wscn.io.scans import FORMATS, open_scan
+from wscn.io.scans import FORMATS, open_scan, scans_among
 from wscn.io.scans.base import MOST_POINTS_IN_MEMORY
 from wscn.io.scans.clouds import read_cloud
 from wscn.io.scans.units import Unit, Up
@@ -40,7 +40,7 @@ class ScanFolder(Dataset):
         label_field: The field that holds the labels.
         ignore: Numbers that mean unlabelled, unless they are classes.
         unit: The unit of the coordinates. Default: what each file says, else metres.
-        up: The axis that points up.
+        up: The axis that points up. Default: z.
         columns: The names of the columns of text and .npy files that have none.
         cache: Folder for parsed scans. Default: the user's cache folder.
     """
@@ -51,7 +51,7 @@ class ScanFolder(Dataset):
         label_field: str = "classification",
         ignore: tuple[int, ...] = (),
         unit: Unit | None = None,
-        up: Up = "z",
+        up: Up | None = None,
         columns: list[str] | None = None,
         cache: str | None = None,
     ) -> None:
@@ -91,11 +91,6 @@ class ScanFolder(Dataset):
 
 
 def _scan_files(folder: Path) -> list[Path]:
-    files = (
-        [folder]
-        if folder.is_file()
-        else sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in FORMATS)
-    )
-    others = [file for file in files if file.suffix.lower() != ".txt"]  # beside these, a .txt file is a note
+    files = [folder] if folder.is_file() else scans_among(folder.rglob("[!.]*"))
     require(files, f"{folder}: it holds no scans ({' '.join(FORMATS)})")
-    return others or files
+    return files

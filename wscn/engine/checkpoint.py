@@ -1,7 +1,8 @@
 """Checkpoints: plain data that loads without running code, and without the data set."""
 
+import copy
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,13 @@ class Checkpoint:
         except (RuntimeError, TypeError) as error:
             raise InputError(f"the checkpoint does not fit {self.config.model['class_path']}: {error}") from None
         return model
+
+    def on_backend(self, backend: str) -> "Checkpoint":
+        """The same, for a machine that may lack the kernels that it was trained on."""
+        model = copy.deepcopy(self.config.model)
+        if "backend" in model.get("init_args", {}):
+            model["init_args"]["backend"] = backend
+        return replace(self, config=replace(self.config, model=model))
 
     def initialise(self, model: PointModel, classes: LabelSet) -> None:
         """Start `model` from these weights. With other classes, its last layer stays as it is."""

@@ -72,7 +72,9 @@ def label_frame(segmenter: Segmenter, files: FrameFiles, out: Path, options: Fra
     if cloud_file:  # at true distances, and without the pixels whose depth is a guess
         cloud = replace(segmenter.projection, contract_beyond=None).back_project(frame)
         assert cloud.measured is not None
-        labels, confidence = (values.ravel()[cloud.measured.numpy()] for values in vars(prediction).values())
+        labels, confidence = (
+            values.ravel()[cloud.measured.numpy()] for values in (prediction.labels, prediction.confidence)
+        )
         write_labelled(cloud_file[0], LabelledScan(cloud[cloud.measured], classes, labels, confidence))
     write_label_image(label_image, classes.to_ids(prediction.labels))
     return np.append(0, np.bincount(prediction.labels.ravel(), minlength=len(classes)))

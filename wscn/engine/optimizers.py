@@ -39,10 +39,10 @@ class Muon(torch.optim.AdamW):
         group = self.param_groups[0]
         weights, updates = [weight for weight in group["params"] if weight.grad is not None], []
         for weight in weights:
-            momentum = self.state[weight].setdefault("momentum", torch.zeros(()))
-            self.state[weight]["momentum"] = momentum = weight.grad.lerp(momentum, group["betas"][0])
-            matrix = weight.grad.lerp(momentum, group["betas"][0]).flatten(0, -2)  # Nesterov's look ahead
-            updates.append(matrix)
+            if not self.state[weight]:  # Adam expects a step in every state that it loads
+                self.state[weight].update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
+            momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - group["betas"][0])
+            updates.append(weight.grad.lerp(momentum, group["betas"][0]).flatten(0, -2))  # Nesterov's look ahead
             weight.grad = None  # so that AdamW leaves it alone
         for weight, update in zip(weights, orthogonalise(updates), strict=True):
             weight.mul_(1 - group["lr"] * group["weight_decay"])

@@ -72,10 +72,7 @@ class Segmenter:
         infinite keeps its row, with label -1 and confidence 0.
         """
         xyz, rgb = np.asarray(xyz), None if rgb is None else np.asarray(rgb)
-        require(xyz.ndim == 2 and xyz.shape[1] == 3, f"expected positions [N, 3], got {list(xyz.shape)}")
-        require(rgb is None or rgb.shape == xyz.shape, f"expected {len(xyz)} colours of 3 channels")
-        step = Placement.probe_step(len(xyz))
-        placement = Placement.of(xyz[::step], None if rgb is None else rgb[::step], *orientation(unit, up))
+        placement = Placement.of(xyz, rgb, *orientation(unit, up))
         require_plausible(placement, len(xyz), self.model.grain, unit is not None, up is not None)
         cloud, finite = placement.place(xyz.T, None if rgb is None else rgb.T)
         return self.label(cloud, tta).among(finite)
@@ -115,11 +112,15 @@ class Segmenter:
         )
 
     def label_chunks(
-        self, chunks: Iterable[PointCloud], tta: bool = False, show: Progress = lambda share, note: None
+        self,
+        chunks: Iterable[PointCloud],
+        tta: bool = False,
+        show: Progress = lambda share, note: None,
+        scratch: Path | None = None,
     ) -> Iterator[Prediction]:
-        """For each chunk of one scan, of any size. They must share an origin."""
+        """For each chunk of one scan, of any size. They must share an origin. Temporary files go in `scratch`."""
         label = partial(self._label_whole, tta=tta)
-        for labels, confidence in label_in_tiles(self.model, label, chunks, self.tile_size, show):
+        for labels, confidence in label_in_tiles(self.model, label, chunks, self.tile_size, show, scratch):
             yield Prediction(labels.astype(np.int64), confidence)
 
     def logits(self, cloud: PointCloud) -> Tensor:
@@ -135,6 +136,7 @@ class Segmenter:
 
     def _label_whole(self, cloud: PointCloud, tta: bool) -> Answers:
         if tta:
+            cloud = replace(cloud, survey=None) if self.model.surveys_positions else cloud
             views = (_turned(cloud, view * np.pi / 4, mirror=view % 2 == 1) for view in range(8))
             return _best(sum(map(self._probabilities, views)) / 8)  # type: ignore[arg-type]
         values, rows = self.shared_logits(cloud)
@@ -169,5 +171,4 @@ def _turned(cloud: PointCloud, angle: float, mirror: bool) -> PointCloud:
     # No matrix product: under a caller's autocast it would round the coordinates.
     x, y, z = cloud.xyz.unbind(1)
     x, cos, sin = -x if mirror else x, float(np.cos(angle)), float(np.sin(angle))
-    # A survey may hold positions, which would not turn with it.
-    return replace(cloud, xyz=torch.stack([cos * x - sin * y, sin * x + cos * y, z], 1), survey=None)
+    return replace(cloud, xyz=torch.stack([cos * x - sin * y, sin * x + cos * y, z], 1))

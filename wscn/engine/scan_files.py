@@ -39,7 +39,7 @@ def label_scan(segmenter: Segmenter, source: Path, out: Path, options: ScanOptio
     totals = np.zeros(len(classes) + 1, np.int64)
 
     def labelled(placement: Placement, show: Progress) -> Iterator[tuple[Chunk, Columns]]:
-        predictions = _predict(segmenter, scan, placement, options.tta, show)
+        predictions = _predict(segmenter, scan, placement, options.tta, show, out.parent)
         for chunk, prediction in zip(_ahead(scan.chunks()), predictions, strict=True):
             totals[:] += np.bincount(prediction.labels - IGNORE, minlength=len(totals))
             show(0.9 + 0.1 * totals.sum() / scan.count, "writing")
@@ -54,6 +54,14 @@ def label_scan(segmenter: Segmenter, source: Path, out: Path, options: ScanOptio
         require_plausible(
             placement, scan.count, segmenter.model.grain, bool(options.unit or stated), bool(options.up or stated)
         )
+        colour = "with" if placement.colour_gain else "no"
+        log.info(
+            "%s: %s points, taken as %.3g x %.3g m and %.3g m high, %s colour.",
+            source,
+            f"{scan.count:,}",
+            *placement.spans,
+            colour,
+        )
         write_scan(out, scan, labelled(placement, show), classes)
     for old, new in zip(scan.names, kept_names(scan.names), strict=True):
         if old != new:
@@ -61,7 +69,9 @@ def label_scan(segmenter: Segmenter, source: Path, out: Path, options: ScanOptio
     return totals
 
 
-def _predict(segmenter: Segmenter, scan: Scan, placement: Placement, tta: bool, show: Progress) -> Iterator[Prediction]:
+def _predict(
+    segmenter: Segmenter, scan: Scan, placement: Placement, tta: bool, show: Progress, scratch: Path
+) -> Iterator[Prediction]:
     masks: list[np.ndarray | None] = []
 
     def clouds() -> Iterator[PointCloud]:
@@ -79,7 +89,9 @@ def _predict(segmenter: Segmenter, scan: Scan, placement: Placement, tta: bool, 
             Prediction.among, map(Prediction, np.split(whole.labels, cuts), np.split(whole.confidence, cuts)), masks
         )
         return
-    predictions = segmenter.label_chunks(_ahead(clouds()), tta, lambda share, note: show(0.1 + 0.8 * share, note))
+    predictions = segmenter.label_chunks(
+        _ahead(clouds()), tta, lambda share, note: show(0.1 + 0.8 * share, note), scratch
+    )
     for index, prediction in enumerate(predictions):
         yield prediction.among(masks[index])
 

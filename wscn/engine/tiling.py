@@ -51,14 +51,16 @@ def label_in_tiles(
     chunks: Iterable[PointCloud],
     most_rows: int,
     show: Progress,
+    scratch: Path | None = None,
 ) -> Iterator[Answers]:
     """The answers for each chunk. `label` gives them for a tile of about `most_rows` merged points at most."""
-    with tempfile.TemporaryDirectory(prefix="wscn-") as temporary:
+    with tempfile.TemporaryDirectory(prefix=".wscn-", dir=scratch) as temporary:
         stored, owners, answered = (Path(temporary, name) for name in ("rows", "owners", "answers"))
         runs, sizes = _store(model, chunks, stored, owners)
         total, done = int(runs.lengths.sum()), 0
         with answered.open("wb") as file:
-            file.truncate(total * _ANSWER.itemsize)
+            for _, merged in sizes:  # written out, since a mapped hole on a full disk kills the process
+                file.write(bytes(merged * _ANSWER.itemsize))
 
         survey = model.survey(_load(stored, part.rows()) for part, _ in _tiles(runs, 0, most_rows)) if total else None
         for tile, is_core in _tiles(runs, MARGIN, most_rows):

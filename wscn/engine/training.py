@@ -7,14 +7,17 @@ from pathlib import Path
 
 import torch
 
+from wscn.datasets import ScanFolder
 from wscn.engine.checkpoint import FILE_NAME, Checkpoint
 from wscn.engine.config import Config
 from wscn.engine.evaluator import evaluate
+from wscn.engine.plausibility import require_plausible
 from wscn.engine.run_folder import RunFolder
 from wscn.engine.scenes import prepare
 from wscn.engine.trainer import Trainer
 from wscn.errors import InputError, naming, require
 from wscn.report.results import Metrics
+from wscn.samples import Placement
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +50,17 @@ def train(
     prepare(split.test)
     config = replace(config, data=str(Path(config.data).expanduser().absolute()))
     trainer = Trainer(config, dataset.classes, split)
+    if isinstance(dataset, ScanFolder):
+        xyz = config.projection.cloud_of(split.train[0].load()).xyz.numpy()
+        with naming(split.train[0].name):
+            require_plausible(
+                Placement.of(xyz, None),
+                len(xyz),
+                trainer.model.grain,
+                bool(dataset.unit),
+                bool(dataset.up),
+                "--dataset.",
+            )
     if start is not None:
         with naming(config.init):
             start.initialise(trainer.model, dataset.classes)

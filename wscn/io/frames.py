@@ -57,11 +57,12 @@ class Sensor:
         elif "pitch" in values:
             from scipy.spatial.transform import Rotation  # slow to import
 
+            require(max(abs(number("pitch")), abs(number("roll"))) <= np.pi / 2, "pitch and roll must be in radians")
             turn = Rotation.from_euler("ZYX", [number(key) for key in ("yaw", "pitch", "roll")]).as_matrix()
             pose = np.column_stack([turn @ _TO_CITYSCAPES_AXES, [number(axis) for axis in "xyz"]])
         size = (number("width"), number("height")) if "width" in values and "height" in values else None
         scale = number("depth_scale") if "depth_scale" in values else None
-        baseline = number("baseline") if "baseline" in values and "pitch" in values else None
+        baseline = number("baseline") if "baseline" in values else None
         return cls(Camera(number("fx"), number("fy"), number("cx"), number("cy"), pose), size, scale, baseline)
 
     def frame(self, rgb: np.ndarray, stored_depth: np.ndarray | None, depth_scale: float | None = None) -> Frame:
@@ -85,6 +86,11 @@ class Sensor:
         scale = self.depth_scale if scale is None else scale
         require(scale is None or 0 < scale < np.inf, "the depth scale must be above 0")
         if self.baseline and scale is None and stored.dtype.kind != "f":
+            require(
+                self.camera.pose is not None,
+                "the camera has a `baseline` but no extrinsics, so this may be a disparity; "
+                "if it is depth, give its --depth-scale",
+            )
             require(stored.dtype == np.uint16, "with a stereo baseline, the depth map must be a 16-bit disparity")
             disparity = np.subtract(stored, 1, dtype=np.float32)  # in 256ths of a pixel; stored 0 is unknown
             with np.errstate(divide="ignore"):

@@ -24,6 +24,7 @@ class PointModel(nn.Module):
 
     penalty: Tensor | float = 0.0  # added to the loss; a model with a regulariser sets it in `forward`
     grain: float = 0.8  # its coarsest step, in metres; the tiles of a large scan and their margins are multiples
+    surveys_positions = False  # whether what `survey` finds would change if the scan were turned
 
     def forward(self, cloud: PointCloud) -> Tensor:
         """[N, num_classes] logits, one row per point."""

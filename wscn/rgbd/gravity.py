@@ -35,7 +35,7 @@ def _surface(depth: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray]
     depth, camera = depth[: rows * step, : columns * step], camera.resized(1 / step, 1 / step)
     known = (depth > 0).astype(np.float32)
     with np.errstate(divide="ignore", invalid="ignore"):
-        layers = (known / np.maximum(depth, 1e-3), known)
+        layers = (known / np.fmax(depth, 1e-3), known)
         total, share = (cv2.resize(layer, (columns, rows), interpolation=cv2.INTER_AREA) for layer in layers)
         inverse = np.where(share > 0.5, total / share, np.nan).astype(np.float64)
         across = cv2.Sobel(inverse, -1, 1, 0, scale=camera.fx / 8, borderType=cv2.BORDER_REPLICATE)

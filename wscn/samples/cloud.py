@@ -1,5 +1,6 @@
 """Point clouds, and how points anywhere in the world become one."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -56,10 +57,7 @@ class PointCloud:
         cls, xyz: np.ndarray, rgb: np.ndarray | None = None, labels: np.ndarray | None = None
     ) -> "PointCloud":
         """From finite [N, 3] positions in metres, and [N, 3] colours up to 1, 255 or 65,535."""
-        require(xyz.ndim == 2 and xyz.shape[1] == 3, f"expected positions [N, 3], got {list(xyz.shape)}")
-        require(rgb is None or rgb.shape == xyz.shape, f"expected {len(xyz)} colours of 3 channels")
-        step = Placement.probe_step(len(xyz))
-        cloud, finite = Placement.of(xyz[::step], rgb).place(xyz.T, None if rgb is None else rgb.T)
+        cloud, finite = Placement.of(xyz, rgb).place(xyz.T, None if rgb is None else rgb.T)
         require(finite is None, "some coordinates are NaN or infinite")
         return cloud.with_labels(labels)
 
@@ -109,7 +107,11 @@ class Placement:
         axes: Sequence[int] = (0, 1, 2),
         metres: Sequence[float] = (1,) * 3,
     ) -> "Placement":
-        """From [N, 3] probes of a scan's positions and colours."""
+        """From a scan's [N, 3] positions and colours, or probes of them."""
+        require(xyz.ndim == 2 and xyz.shape[1] == 3, f"expected positions [N, 3], got {list(xyz.shape)}")
+        require(rgb is None or rgb.shape == xyz.shape, f"expected {len(xyz)} colours of 3 channels")
+        step = cls.probe_step(len(xyz))
+        xyz, rgb = xyz[::step], None if rgb is None else rgb[::step]
         columns = [xyz[:, axis].astype(np.float64) * scale for axis, scale in zip(axes, metres, strict=True)]
         finite = np.isfinite(columns[0] + columns[1] + columns[2])
         ranked = [np.sort(column[finite]) if finite.any() else np.zeros(1) for column in columns]
@@ -147,14 +149,19 @@ class Placement:
         )
         if low == high and high in (0, 1, 255, 65_535):  # a colour field that was never filled in
             return None
-        return 255 if high <= 1 and rgb.dtype.kind == "f" else 1 if high <= 255 else 1 / 256
+        if high <= 255:
+            return 255 if high <= 1 and rgb.dtype.kind == "f" else 1
+        is_deep = np.count_nonzero(known > 255) > 0.4 * np.count_nonzero(known)
+        require(is_deep, f"colours must run on one scale, but most are under 256 and some run to {high:g}")
+        return 1 / 16 if high < 4096 else 1 / 256  # 12 or 16 bits
 
     @staticmethod
     def as_bytes(rgb: Columns, gain: float) -> np.ndarray:
         colours = np.empty((len(rgb[0]), 3), np.uint8)
         for column, channel in zip(colours.T, rgb, strict=True):
-            if channel.dtype.kind == "f":  # 16-bit values round down, as the shift below does
+            if channel.dtype.kind == "f":  # deep values round down, as the shift below does
                 column[:] = np.nan_to_num(channel * gain + (0.5 if gain >= 1 else 0), nan=GREY).clip(0, 255)
             else:
-                column[:] = channel >> 8 if gain < 1 else channel if channel.itemsize == 1 else channel.clip(0, 255)
+                narrow = channel >> round(-math.log2(gain)) if gain < 1 else channel
+                column[:] = narrow if narrow.itemsize == 1 else narrow.clip(0, 255)
         return colours

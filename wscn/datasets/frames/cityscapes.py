@@ -56,15 +56,13 @@ class Cityscapes(Dataset):
 
 
 def _scenes(root: Path, split: str) -> list[FrameScene]:
-    images, others = (
-        files_by_frame(root / "leftImg8bit" / split),
-        ("disparity.png", "camera.json", "gtFine_labelIds.png"),
-    )
-    require(images, f"{root / 'leftImg8bit' / split}: it holds no images")
     scenes = []
-    for name, image in images.items():
-        depth, camera, labels = (root / end.replace("_", ".").split(".")[0] / split / f"{name}_{end}" for end in others)
+    for name, image in files_by_frame(root / "leftImg8bit" / split).items():
+        depth = root / "disparity" / split / f"{name}_disparity.png"
+        camera = root / "camera" / split / f"{name}_camera.json"
+        labels = root / "gtFine" / split / f"{name}_gtFine_labelIds.png"
         scenes.append(
             FrameScene(Path(name).name, partial(read_labelled_frame, image, depth, camera, labels, _NUMBERING))
         )
+    require(scenes, f"{root / 'leftImg8bit' / split}: it holds no images")
     return scenes

@@ -1,15 +1,19 @@
 """Scans in the field's formats: read in chunks, and written back with labels beside everything they held."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from wscn.errors import naming, require
 from wscn.io.atomic import write_atomically, write_text
-from wscn.io.scans.base import AXES, Labelled, Scan
+from wscn.io.scans.base import AXES, Labelled, Scan, as_scalars
 from wscn.samples import LabelSet
 
+log = logging.getLogger(__name__)
+
+LABELLED = ".labelled"  # in the default name of an output
 # Modules are imported on demand, since each brings its own library.
 FORMATS = {".ply": "ply", ".pcd": "pcd", ".las": "las", ".laz": "las", ".e57": "e57", ".npy": "npy"}
 FORMATS |= dict.fromkeys((".xyz", ".txt", ".csv", ".pts"), "delimited")
@@ -22,12 +26,24 @@ def open_scan(path: Path, columns: Sequence[str] | None = None) -> Scan:
         name = FORMATS.get(path.suffix.lower())
         require(path.is_file(), "no such file")
         require(name, f"not a format that wscn reads ({' '.join(FORMATS)})")
-        scan: Scan = import_module(f"{__name__}.{name}").read(path, *[columns] * (name in ("delimited", "npy")))
+        scan: Scan = import_module(f"{__name__}.{name}").read(path, columns)
         advice = "; name its columns with --columns" if name == "delimited" else ""
         require(all(map(scan.find, AXES)), f"it has no x, y and z, only {', '.join(scan.names)}{advice}")
     if scan.crs is None and path.with_suffix(".prj").is_file():
         scan.crs = path.with_suffix(".prj").read_text("utf-8-sig", "replace").strip() or None
     return scan
+
+
+def scans_among(files: Iterable[Path]) -> list[Path]:
+    """Of a folder's files. Notes are left out, and so are earlier outputs, which would repeat their inputs."""
+    scans = []
+    for file in sorted(files):
+        name = FORMATS.get(file.suffix.lower())
+        if name == "delimited" and not import_module(f"{__name__}.{name}").holds_points(file):
+            log.info("%s holds no points, so is left out.", file)
+        elif name and LABELLED not in file.stem:
+            scans.append(file)
+    return scans
 
 
 def require_writable(path: Path) -> None:
@@ -42,6 +58,8 @@ def write_scan(path: Path, scan: Scan, labelled: Labelled, classes: LabelSet) ->
     name, crs = FORMATS[suffix], scan.crs if FORMATS[suffix] not in _HOLD_A_CRS else None
     if crs and beside.exists():
         require(beside.read_text("utf-8-sig", "replace").strip() == crs, f"{beside} holds another coordinate system")
+    if name in ("ply", "pcd"):  # to refuse a text field now, and not after labelling
+        as_scalars(scan.columns(next(scan.chunks())[:0]), name.upper())
     options: dict[str, dict[str, Any]] = {"las": {"compress": suffix == ".laz"}, "delimited": {"suffix": suffix}}
     with write_atomically(path) as file:
         import_module(f"{__name__}.{name}").write(file, scan, labelled, classes, **options.get(name, {}))

@@ -132,6 +132,11 @@ def require_whole(points: int, found: int) -> None:
     require(0 <= points <= found, f"it is cut short: its header claims {points:,} points, but it holds {found:,}")
 
 
+def require_count(points: int, found: int) -> None:
+    require_whole(points, found)
+    require(points == found, f"its header claims {points:,} points, but it holds {found:,}")
+
+
 def describe_classes(classes: LabelSet) -> list[str]:
     """A line of JSON for each: [name, [red, green, blue], id]."""
     return [json.dumps(entry) for entry in zip(classes.names, classes.colours, classes.ids, strict=True)]

@@ -1,16 +1,19 @@
 """Between scan files and clouds that are held whole in memory."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from wscn.errors import naming, require
+from wscn.errors import naming
 from wscn.io.scans import open_scan, write_scan
 from wscn.io.scans.base import AXES, CHANNELS, ArrayScan, Columns, Scan, as_records
 from wscn.io.scans.units import Unit, Up, orientation, stated_metres
 from wscn.samples import IGNORE, LabelSet, Placement, PointCloud
+
+log = logging.getLogger(__name__)
 
 _MOST_CLASSES = 1000
 
@@ -55,15 +58,13 @@ def read_labelled(
     with naming(path):
         cloud, fields = read_cloud(scan, ("label", "truth", "confidence"), unit, up, scan.count // most_points + 1)
         confidence = fields.pop("confidence", None)
-        for name, values in fields.items():
-            require(values.dtype.kind in "iuf", f"`{name}` holds text, where classes are whole numbers")
-            wrong = values[values != np.rint(values)]
-            require(not len(wrong), f"`{name}` holds {wrong[:1].sum():g}, but classes are whole numbers")
-        known = classes or scan.classes or LabelSet((), ())
-        others = sorted(
-            {int(number) for values in fields.values() for number in np.unique(values)} - {IGNORE, *known.ids}
-        )
-        require(len(others) <= _MOST_CLASSES, f"its labels take more than {_MOST_CLASSES} values, so are not classes")
+    for name, values in list(fields.items()):
+        fields[name] = values = np.nan_to_num(values, nan=IGNORE)
+        if values.dtype.kind not in "iuf" or (values % 1).any() or len(np.unique(values)) > _MOST_CLASSES:
+            log.warning("%s: its `%s` does not hold class numbers, so is not shown.", path, name)
+            del fields[name]
+    known = classes or scan.classes or LabelSet((), ())
+    others = sorted({int(number) for values in fields.values() for number in np.unique(values)} - {IGNORE, *known.ids})
     unnamed = LabelSet.from_names([*known.names, *(f"class {number}" for number in others)])
     classes = LabelSet(unnamed.names, known.colours + unnamed.colours[len(known) :], (*known.ids, *others))
     ids = np.array([IGNORE, *classes.ids])

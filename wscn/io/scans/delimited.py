@@ -22,6 +22,7 @@ from wscn.samples import LabelSet
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
 _COUNT, _COMMENT = r"^\d+$", r"^(#|//)"
+_FAILED_CELL = r"^#(N/A|[A-Z/0]+[!?])"  # a spreadsheet's, which is no comment
 _LONGEST_PREAMBLE = 200  # lines
 _PTS = {4: (*AXES, "intensity"), 7: (*AXES, "intensity", *CHANNELS)}  # Leica's columns
 
@@ -48,13 +49,15 @@ def read(path: Path, columns: Sequence[str] | None) -> Scan:
         "," if delimiter != "," and any(re.search(r"\d,\d", line) for line in head[first:] if _delimiter(line)) else "."
     )
     width = len(_split(head[first].removesuffix(delimiter), delimiter))
+    while first and _is_damaged_row(head[first - 1], delimiter, width):
+        first -= 1
     notes = [line for line in head[:first] if not re.match(_COUNT, line)]
-    header = _take_header(notes, delimiter, width)
+    header = _take_header(notes, delimiter, (width, len(_split(head[first], delimiter))))  # the last cell may be empty
     width = len(header or range(width))
 
     counts = pc.match_substring_regex(lines, _COUNT)
     claimed = [int(count) for count in lines.filter(counts)[:100_000].to_pylist()]
-    skipped = pc.or_(counts, pc.match_substring_regex(lines, _COMMENT))
+    skipped = pc.or_(counts, pc.and_not(*(pc.match_substring_regex(lines, kind) for kind in (_COMMENT, _FAILED_CELL))))
     lines = lines[first:].filter(pc.invert(skipped[first:]))
     require(not claimed or sum(claimed) == len(lines), f"it claims {sum(claimed):,} points, but holds {len(lines):,}")
     if len(_split(head[first], delimiter)) > width:
@@ -69,6 +72,11 @@ def read(path: Path, columns: Sequence[str] | None) -> Scan:
             raise InputError(f"its column {name} holds {word.decode(errors='replace')!r}, which is not a number")
     records = base.as_records(dict(zip(names, values, strict=True)))
     return TextScan.of(records, suffix=suffix, lines=lines, notes=notes, delimiter=delimiter, decimal=decimal)
+
+
+def holds_points(path: Path) -> bool:
+    with path.open("rb") as file:
+        return any(map(_delimiter, file.read(1 << 16).decode("utf-8-sig", "ignore").replace("\0", "").splitlines()))
 
 
 def _read_lines(path: Path) -> pa.Array:
@@ -105,15 +113,21 @@ def _delimiter(line: str) -> str | None:
     return None
 
 
-def _take_header(notes: list[str], delimiter: str, width: int) -> list[str] | None:
+def _is_damaged_row(line: str, delimiter: str, width: int) -> bool:
+    """A point with one bad cell must not pass for a title, and drop out unnoticed."""
+    cells = _split(line, delimiter)
+    is_comment = re.match(_COMMENT, line) and not re.match(_FAILED_CELL, line)
+    return not is_comment and len(cells) == width and sum(map(bool, map(_NUMBER.fullmatch, cells))) >= width - 1
+
+
+def _take_header(notes: list[str], delimiter: str, widths: tuple[int, int]) -> list[str] | None:
     """The names of the columns, if one of the lines before the points gives them. That line is removed."""
+    width = widths[0]
     for index, line in reversed(list(enumerate(notes))):
+        line = re.sub(r"^[#/ ]*(\w+: )?| (?=[(\[])", "", line)  # as in "# Format: X (m) Y (m) Z (m)"
         for mark in (delimiter, ","):
-            names = [
-                name or f"column_{place + 1}"
-                for place, name in enumerate(_split(line.lstrip("#/ ").removesuffix(mark), mark))
-            ]
-            if set(AXES) <= set(map(plain_name, names)) and len(names) >= width:
+            names = [name or f"column_{place + 1}" for place, name in enumerate(_split(line.removesuffix(mark), mark))]
+            if set(AXES) <= set(map(plain_name, names)) and widths[0] <= len(names) <= widths[1]:
                 del notes[index]
                 return names
     titles = _split(notes[-1], delimiter) if notes and not re.match(_COMMENT, notes[-1]) and delimiter != " " else []

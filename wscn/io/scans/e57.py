@@ -28,6 +28,15 @@ _MOST_POINTS_A_BYTE = 8
 class E57Scan(Scan):
     path: Path
     layout: np.dtype
+    brightest: list[float]  # each scan's highest possible colour value, or NaN if it has no colour
+
+    def rgb(self, chunk: Chunk) -> list[np.ndarray] | None:
+        if not self.find("red") or not self.find("green") or not self.find("blue"):
+            return None
+        gain = 255 / np.take(self.brightest, chunk["scan"] if "scan" in self.names else 0)
+        if "isColorInvalid" in self.names:
+            gain = np.where(chunk["isColorInvalid"], np.nan, gain)
+        return [(chunk[channel] * gain).clip(0, 255) for channel in CHANNELS]
 
     def chunks(self) -> Iterator[Chunk]:
         done = 0
@@ -46,12 +55,13 @@ class E57Scan(Scan):
             yield np.zeros(0, self.layout)
 
 
-def read(path: Path) -> Scan:
+def read(path: Path, _columns: object) -> Scan:
     with _opened(path) as file:
         scans, root = _scans(file), file.root()
         fields = {
             name: kind for scan in scans for name, kind in _fields(libe57.StructureNode(scan["points"].prototype()))
         }
+        brightest = list(map(_brightest, scans))
         count = sum(scan["points"].childCount() for scan in scans)
         crs = root["coordinateMetadata"].value() if root.isDefined("coordinateMetadata") else ""
     require(
@@ -61,7 +71,15 @@ def read(path: Path) -> Scan:
     columns |= {_COLOUR.get(name, name): np.zeros(0, kind) for name, kind in fields.items() if name not in _CARTESIAN}
     columns |= {"scan": np.zeros(0, np.int32)} if len(scans) > 1 else {}
     layout = as_records(columns).dtype
-    return E57Scan(count=count, names=tuple(columns), crs=crs.strip() or None, metres=(1, 1), path=path, layout=layout)
+    return E57Scan(
+        count=count,
+        names=tuple(columns),
+        crs=crs.strip() or None,
+        metres=(1, 1),
+        path=path,
+        layout=layout,
+        brightest=brightest,
+    )
 
 
 @contextmanager
@@ -94,6 +112,15 @@ def _fields(structure: Any) -> Iterator[tuple[str, Any]]:
             yield name, np.promote_types(kind, np.uint16 if name not in _COLOUR else np.uint8)
         elif isinstance(node, libe57.FloatNode | libe57.ScaledIntegerNode):
             yield name, np.float64
+
+
+def _brightest(scan: Any) -> float:
+    prototype = libe57.StructureNode(scan["points"].prototype())
+    if not prototype.isDefined("colorRed"):
+        return np.nan
+    if scan.isDefined("colorLimits") and scan["colorLimits"].isDefined("colorRedMaximum"):
+        return scan["colorLimits"]["colorRedMaximum"].value() or 255
+    return prototype["colorRed"].maximum() if isinstance(prototype["colorRed"], libe57.IntegerNode) else 255
 
 
 def _read_points(file: Any, scan: Any) -> Iterator[Columns]:

@@ -1,6 +1,7 @@
 """LAS and LAZ, streamed. Between them, the header and each point's bytes are copied as they are."""
 
 import copy
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from wscn.io.scans.base import ADDED, AXES, CHANNELS, CHUNK, Chunk, Columns, Lab
 from wscn.samples import LabelSet, Placement
 
 _OWN_RECORD = "wscn"  # the user id of the record that lists the classes
-_LINEAR_UNITS, _VERTICAL_UNITS = 3076, 4099  # GeoTIFF keys
+_MODEL, _PROJECTION, _LINEAR_UNITS, _VERTICAL_UNITS = 1024, 3072, 3076, 4099  # GeoTIFF keys
 _METRES = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}  # by EPSG code
 
 
@@ -33,7 +34,7 @@ class LasScan(Scan):
                 yield reader.read_points(CHUNK)
 
 
-def read(path: Path) -> Scan:
+def read(path: Path, _columns: object) -> Scan:
     with _readable(), laspy.open(path) as reader:
         header = reader.header
     if not header.are_points_compressed:
@@ -44,7 +45,10 @@ def read(path: Path) -> Scan:
     except pyproj.exceptions.CRSError:
         crs = None  # its records still go into a LAS output unchanged
     keys = {key.id: key.value_offset for record in header.vlrs.get("GeoKeyDirectoryVlr") for key in record.geo_keys}
-    across = _METRES.get(keys.get(_LINEAR_UNITS, 0))
+    if crs and crs.is_geographic and (keys.get(_MODEL) == 1 or _PROJECTION in keys):
+        crs = None  # a user-defined projection, of which laspy reports only the datum
+    projected = crs.axis_info[0].unit_conversion_factor if crs and crs.is_projected else None
+    across = _METRES.get(keys.get(_LINEAR_UNITS, 0), projected)
     own = [record.record_data.decode(errors="replace") for record in header.vlrs.get_by_id(_OWN_RECORD)]
     return LasScan(
         count=header.point_count,
@@ -68,6 +72,8 @@ def _readable() -> Iterator[None]:
 def write(file: BinaryIO, scan: Scan, labelled: Labelled, classes: LabelSet, compress: bool = False) -> None:
     new = None if isinstance(scan, LasScan) else _NewPoints(scan)
     header = _extended(new.header if new else scan.header, classes)  # type: ignore[attr-defined]
+    if isinstance(scan, LasScan):
+        _restore_descriptions(scan.path, header)
     with laspy.open(file, "w", header=header, do_compress=compress, closefd=False, encoding_errors="ignore") as writer:
         for chunk, added in labelled:
             old = (new.convert(chunk) if new else chunk).array
@@ -105,6 +111,20 @@ def _extended(source: laspy.LasHeader, classes: LabelSet) -> laspy.LasHeader:
     return header
 
 
+def _restore_descriptions(path: Path, header: laspy.LasHeader) -> None:
+    """laspy describes extra fields anew on reading, and so drops their no-data values."""
+    with path.open("rb") as file:
+        header_size, _, count = struct.unpack_from("<HII", file.read(104), 94)
+        file.seek(header_size)
+        stored = laspy.vlrs.vlrlist.VLRList.read_from(file, count).get("ExtraBytesVlr")
+    fields = header.vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs
+    for index, description in enumerate(
+        stored[0].extra_bytes_structs[: len(fields) - len(ADDED.descr)] if stored else ()
+    ):
+        description.name = fields[index].name
+        fields[index] = description
+
+
 class _NewPoints:
     """LAS 1.4 points for a scan of another format. A field takes the standard one of its name if it fits."""
 
@@ -120,8 +140,9 @@ class _NewPoints:
 
         self.colour_gain = None
         if set(CHANNELS) <= set(columns):
-            colours = np.array([end[name] for end in (low, high) for name in CHANNELS], columns["red"].dtype)
-            self.colour_gain = {255: 65_535, 1: 257}.get(Placement.colour_gain_of(colours) or 1, 1)  # type: ignore[arg-type]
+            colours = np.array([[end[name] for name in CHANNELS] for end in (low, high)], columns["red"].dtype)
+            to_bytes = Placement.colour_gain_of(colours) or 1
+            self.colour_gain = round(257 * to_bytes)  # to 16 bits, which 16-bit colours already are
         self.header = header = laspy.LasHeader(version="1.4", point_format=6 if self.colour_gain is None else 7)
         header.offsets = np.round(corners.mean(0))
         # The finest decimal step that 32 bits can span, so that typed coordinates stay exact.

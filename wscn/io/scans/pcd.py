@@ -42,7 +42,7 @@ class PcdScan(ArrayScan):
         return [(chunk[self.packed_colour].view(np.uint32) >> shift).astype(np.uint8) for shift in (16, 8, 0, 24)]
 
 
-def read(path: Path) -> Scan:
+def read(path: Path, _columns: object) -> Scan:
     base.require_fits_memory(path)
     content = path.read_bytes()
     end = re.search(rb"(?:^|[\r\n])[ \t]*DATA[ \t]+\w+[ \t]*(?:\r\n|\n|\r|$)", content[: 1 << 20])
@@ -68,8 +68,7 @@ def _read_records(body: bytes, header: pypcd4.MetaData, path: Path) -> np.ndarra
         records = parse_records(
             body, np.dtype([(name, "f8" if name in packed else kind) for name, kind in layout.descr])
         )
-        base.require_whole(header.points, len(records))
-        require(header.points == len(records), f"its header claims {header.points:,} points, not {len(records):,}")
+        base.require_count(header.points, len(records))
         columns = {name: records[name] for name in layout.names}
         for name in packed:  # PCL prints a float's bits as an integer; older versions printed the float
             as_integer = (records[name] >= 0).all() and (records[name] == np.rint(records[name])).all()

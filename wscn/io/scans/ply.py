@@ -1,8 +1,8 @@
-"""PLY. Binary clouds are streamed; text and meshes are read whole. The output is always binary."""
+"""PLY. Binary vertices are streamed, and text is read whole. The output is always binary."""
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -26,7 +26,8 @@ class PlyScan(Scan):
     start: int  # of the data, in bytes
     layout: np.dtype
     records: np.ndarray | None  # None when streamed
-    others: Sequence[plyfile.PlyElement]  # faces and the like
+    tail_header: list[str]  # of the other elements, such as faces
+    tail: bytes  # their data, little-endian
     notes: list[str]  # the header's comment and obj_info lines
 
     def chunks(self) -> Iterator[Chunk]:
@@ -38,7 +39,7 @@ class PlyScan(Scan):
                 yield self.records[first : first + CHUNK]
 
 
-def read(path: Path) -> Scan:
+def read(path: Path, _columns: object) -> Scan:
     lines, start = _read_header(path)
     notes = [line for line in lines if line.split()[0] in ("comment", "obj_info")]
     structure = "\n".join([*(line for line in lines if line not in notes), ""]).encode("ascii", "replace")
@@ -51,23 +52,24 @@ def read(path: Path) -> Scan:
     base.require_whole(count, room // (len(layout) if empty.text else layout.itemsize))
     require(sum(counts.values()) <= room, "it is cut short: its header claims more than it holds")
 
-    records, others, is_mesh = None, [], sum(counts.values()) > count
-    if empty.text or is_mesh:
+    records, others = None, [element for element in empty.elements if element.name != "vertex"]
+    has_others = sum(counts.values()) > count
+    if not empty.text and (not has_others or (empty.byte_order == "<" and empty.elements[0].name == "vertex")):
+        tail = np.fromfile(path, np.uint8, -1 if has_others else 0, offset=start + count * layout.itemsize).tobytes()
+        least = sum(counts[element.name] * _least_row_size(element) for element in others)
+        require(least <= len(tail), "it is cut short, after its vertices")
+    elif has_others:
         base.require_fits_memory(path, count)
-        body = path.read_bytes()[start:]
-        if empty.text and is_mesh:
-            rows = [row for row in body.splitlines() if row.strip()]
-            wide = re.sub(rb"(?m)^property\s+float(32)?\s+([xyz])$", rb"property double \2", structure)
-            mesh = _parse(wide + b"\n".join(rows))
-            records = widen_coordinates({name: mesh["vertex"][name] for name in layout.names or ()}, layout)
-        elif is_mesh:
-            mesh = _parse(structure + body)
-            records = mesh["vertex"].data
-        else:
-            records = parse_records(body, layout)
-            base.require_whole(count, len(records))
-            require(count == len(records), f"its header claims {count:,} points, but it holds {len(records):,}")
-        others = [element for element in mesh.elements if element.name != "vertex"] if is_mesh else []
+        records, tail = _read_mesh(structure, path.read_bytes()[start:], layout, empty.text)
+    else:
+        base.require_fits_memory(path, count)
+        records, tail = parse_records(path.read_bytes()[start:], layout), b""
+        base.require_count(count, len(records))
+    tail_header = [
+        line
+        for element in others
+        for line in (f"element {element.name} {counts[element.name]}", *map(str, element.properties))
+    ]
 
     def comments(prefix: str) -> list[str]:
         return [line.removeprefix(f"comment {prefix}") for line in notes if line.startswith(f"comment {prefix}")]
@@ -81,7 +83,8 @@ def read(path: Path) -> Scan:
         start=start,
         layout=layout,
         records=records,
-        others=others,
+        tail_header=tail_header,
+        tail=tail,
         notes=[line for line in notes if not line.startswith((f"comment {_CLASS}", f"comment {_CRS}"))],
     )
 
@@ -95,6 +98,27 @@ def _read_header(path: Path) -> tuple[list[str], int]:
         raise InputError("not a readable PLY file: it has no end_header line in UTF-8 text")
     lines = (line.decode("utf-8-sig", "surrogateescape").strip() for line in head[: end.end()].splitlines())
     return [line for line in lines if line], end.end()
+
+
+def _least_row_size(element: plyfile.PlyElement) -> int:
+    """In bytes. A face has three corners or more."""
+    size = 0
+    for field in element.properties:
+        is_list = isinstance(field, plyfile.PlyListProperty)
+        values = 3 * (element.name == "face" and field.name.startswith("vertex_ind")) if is_list else 1
+        size += values * np.dtype(field.val_dtype).itemsize + (np.dtype(field.len_dtype).itemsize if is_list else 0)
+    return size
+
+
+def _read_mesh(structure: bytes, body: bytes, layout: np.dtype, is_text: bool) -> tuple[np.ndarray, bytes]:
+    """The vertices, and the other elements' data in little-endian order."""
+    if is_text:
+        structure = re.sub(rb"(?m)^property\s+float(32)?\s+([xyz])$", rb"property double \2", structure, count=3)
+        body = b"\n".join(row for row in body.splitlines() if row.strip())
+    mesh, others = _parse(structure + body), io.BytesIO()
+    plyfile.PlyData([element for element in mesh.elements if element.name != "vertex"], byte_order="<").write(others)
+    vertices = widen_coordinates({name: mesh["vertex"][name] for name in layout.names or ()}, layout)
+    return vertices, others.getvalue().partition(b"\nend_header\n")[2]
 
 
 def _parse(content: bytes) -> plyfile.PlyData:
@@ -112,15 +136,14 @@ def write(file: BinaryIO, scan: Scan, labelled: Labelled, classes: LabelSet) -> 
         if not index:
             notes = [f"comment {_CLASS}{line}" for line in base.describe_classes(classes)]
             notes += [f"comment {_CRS}{' '.join(scan.crs.split())}"] if scan.crs else []
-            elements = [plyfile.PlyElement.describe(records[:0], "vertex"), *(own.others if own else ())]
-            lines = plyfile.PlyData(elements, byte_order="<").header.splitlines()
+            lines = plyfile.PlyData(
+                [plyfile.PlyElement.describe(records[:0], "vertex")], byte_order="<"
+            ).header.splitlines()
+            lines[-1:-1] = own.tail_header if own else ()
             lines[2:3] = [*(own.notes if own else ()), *notes, f"element vertex {scan.count}"]
             file.write("\n".join([*lines, ""]).encode("utf-8", "surrogateescape"))
         file.write(records.data)
-    for element in own.others if own else ():
-        alone = io.BytesIO()
-        plyfile.PlyData([element], byte_order="<").write(alone)
-        file.write(alone.getvalue().partition(b"\nend_header\n")[2])
+    file.write(own.tail if own else b"")
 
 
 def _storable(columns: base.Columns) -> base.Columns:

@@ -43,4 +43,5 @@ def _could_be_colour(columns: Sequence[np.ndarray]) -> bool:
         return False
     if values.max(initial=0) <= 1:  # unless they are normals
         return not np.allclose((values**2).sum(0), 1, atol=0.01)
-    return bool(values.max(1).min() > 1 and values.max() <= 65_535 and (values % 1 == 0).all())
+    # Real channels reach much the same brightness; an intensity, a return number and a class do not.
+    return bool(values.max(1).min() > max(1, values.max() / 8) and values.max() <= 65_535 and (values % 1 == 0).all())

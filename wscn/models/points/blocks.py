@@ -15,6 +15,8 @@ _POINTS_AT_ONCE = 16_384  # in inference; bounds memory whatever the scene's siz
 class BlockModel(PointModel):
     """Clouds are tiled into blocks, and each point's logits averaged. A training crop of `block_size` is one block."""
 
+    surveys_positions = True
+
     def __init__(self, num_classes: int, block_size: float, points: int, tilings: int) -> None:
         super().__init__()
         require(min(block_size, points, tilings) > 0, "model.block_size, points and tilings must be above 0")

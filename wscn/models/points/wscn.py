@@ -11,7 +11,7 @@ from wscn.errors import InputError, require
 from wscn.models.base import SharedLogits
 from wscn.models.dpa import Neighbourhood, SparseDPA
 from wscn.models.points.unet import UNet
-from wscn.models.points.voxels import VoxelModel
+from wscn.models.points.voxels import VoxelModel, voxelize_cloud
 from wscn.samples import PointCloud
 from wscn.sparse import BackendName, SparseTensor, Weighting, full_count
 
@@ -91,7 +91,7 @@ class WSCN(VoxelModel):
         """The point count that earns full weight, on each grid."""
         histograms: list[Counter[int]] = [Counter() for _ in range(self.halvings + 1)]
         for part in parts:
-            grid = self.voxelize(part)[0].grid
+            grid = voxelize_cloud(part, self.voxel_size)[0].grid
             for level, histogram in enumerate(histograms):
                 grid = grid.coarsen(2).grid if level else grid
                 counts, voxels = grid.backend.sort(grid.counts).unique_consecutive(return_counts=True)
