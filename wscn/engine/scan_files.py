@@ -2,10 +2,8 @@
 
 import logging
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,8 +18,6 @@ from wscn.report.terminal import progress_bar
 from wscn.samples import IGNORE, Placement, PointCloud
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -40,7 +36,7 @@ def label_scan(segmenter: Segmenter, source: Path, out: Path, options: ScanOptio
 
     def labelled(placement: Placement, show: Progress) -> Iterator[tuple[Chunk, Columns]]:
         predictions = _predict(segmenter, scan, placement, options.tta, show, out.parent)
-        for chunk, prediction in zip(_ahead(scan.chunks()), predictions, strict=True):
+        for chunk, prediction in zip(scan.chunks(), predictions, strict=True):
             totals[:] += np.bincount(prediction.labels - IGNORE, minlength=len(totals))
             show(0.9 + 0.1 * totals.sum() / scan.count, "writing")
             added = {"label": classes.to_ids(prediction.labels), "confidence": prediction.confidence}
@@ -89,17 +85,6 @@ def _predict(
             Prediction.among, map(Prediction, np.split(whole.labels, cuts), np.split(whole.confidence, cuts)), masks
         )
         return
-    predictions = segmenter.label_chunks(
-        _ahead(clouds()), tta, lambda share, note: show(0.1 + 0.8 * share, note), scratch
-    )
+    predictions = segmenter.label_chunks(clouds(), tta, lambda share, note: show(0.1 + 0.8 * share, note), scratch)
     for index, prediction in enumerate(predictions):
         yield prediction.among(masks[index])
-
-
-def _ahead(items: Iterator[T]) -> Iterator[T]:
-    """The same items, each made on another thread while the one before it is used."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item

@@ -14,11 +14,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from wscn.engine.device import release_freed_memory
 from wscn.models import PointModel
 from wscn.models.points.voxels import voxelize_cloud
 from wscn.samples import GREY, PointCloud
 
-MARGIN = 3  # bins of context around a tile; a bin is the model's grain
+MARGIN = 2  # bins of context around a tile; a bin is the model's grain
 
 _ROW = np.dtype([("xyz", "f4", 3), ("rgb", "f4", 3), ("repeats", "i8")])
 _ANSWER = np.dtype([("label", "i4"), ("confidence", "f4")])
@@ -72,6 +73,7 @@ def label_in_tiles(
             done += int(core.sum())
             del answers
 
+        release_freed_memory()  # for the page cache, which the output is about to fill
         with owners.open("rb") as owner_file, answered.open("rb") as answer_file:
             for points, merged in sizes:
                 found = np.fromfile(answer_file, _ANSWER, merged).take(np.fromfile(owner_file, np.int32, points))
