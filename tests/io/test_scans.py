@@ -290,3 +290,12 @@ def test_a_mesh_with_its_vertices_first_keeps_its_faces(tmp_path):
     (tmp_path / "a.ply").write_bytes((tmp_path / "a.ply").read_bytes()[:-1])
     with pytest.raises(InputError, match="cut short"):
         open_scan(tmp_path / "a.ply")
+
+
+@pytest.mark.parametrize("place", [100, 243, 247])  # the counts of records, extended records and points
+def test_a_las_header_that_claims_billions(tmp_path, place):
+    content = bytearray(make_las(tmp_path / "a.las", 7, "1.4").read_bytes())
+    content[place : place + 4] = np.uint32(4e9).tobytes()
+    (tmp_path / "a.las").write_bytes(content)
+    with pytest.raises(InputError, match="claims 4,000,000,00"):
+        open_scan(tmp_path / "a.las")

@@ -15,9 +15,9 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--minutes", default="2.5", help="training time (default: 2.5)")
     options = parser.parse_args(arguments)
 
+    from wscn.cli.process import prepare_process
     from wscn.cli.settings import parse_config, shipped_configs
     from wscn.datasets.generated import write_generated_rooms
-    from wscn.engine.device import keep_freed_memory
     from wscn.engine.run_folder import DEMO_ROOMS, RunFolder
     from wscn.engine.training import train
 
@@ -35,6 +35,6 @@ def main(arguments: list[str]) -> None:
     RunFolder(out).require_unused()
     log.info("Generating synthetic rooms in %s.", rooms)
     write_generated_rooms(rooms, train=20, test=4)
-    keep_freed_memory()
+    prepare_process()
     train(config, out, save_predictions=True)
     log.info("To look around a labelled room: wscn view %s", min((out / "predictions").iterdir()))

@@ -22,9 +22,9 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--trust-code", action="store_true", help="let the checkpoint import classes outside wscn")
     options, overrides = parser.parse_known_args(arguments)
 
+    from wscn.cli.process import prepare_process
     from wscn.cli.settings import parse_config
     from wscn.engine.checkpoint import STARTER, Checkpoint, checkpoint_file
-    from wscn.engine.device import keep_freed_memory
     from wscn.engine.evaluator import evaluate
 
     for flag in (argument.partition("=")[0] for argument in overrides if argument.startswith("-")):
@@ -34,7 +34,7 @@ def main(arguments: list[str]) -> None:
     checkpoint = Checkpoint.load(file, options.trust_code)
     config = parse_config(None, checkpoint.config, overrides) if overrides else checkpoint.config
     config = replace(config, data=options.data or config.data, device=options.device)
-    keep_freed_memory()
+    prepare_process()
     out = options.out or unused((Path() if options.checkpoint == Path(STARTER) else file.parent) / "eval")
     theirs = checkpoint_file(out)
     require(not theirs.is_file() or theirs.samefile(file), f"{out}: it holds other results; choose another --out")

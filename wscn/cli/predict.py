@@ -29,8 +29,8 @@ def main(arguments: list[str]) -> None:
 
     import torch
 
+    from wscn.cli.process import prepare_process
     from wscn.engine.checkpoint import STARTER, Checkpoint
-    from wscn.engine.device import keep_freed_memory
     from wscn.engine.predictor import Segmenter
     from wscn.io.frames import files_by_frame
     from wscn.io.images import IMAGE_SUFFIXES
@@ -52,7 +52,7 @@ def main(arguments: list[str]) -> None:
 
     if options.checkpoint == Path(STARTER):
         log.info("Using the starter model, which knows indoor rooms only. For anything else, train your own.")
-    keep_freed_memory()
+    prepare_process()
     segmenter = Segmenter.from_checkpoint(checkpoint.on_backend("auto"), options.device)
     segmenter, counts, failures = replace(segmenter, tile_size=options.tile_size or segmenter.tile_size), [], []
     for job in jobs:

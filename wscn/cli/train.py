@@ -4,9 +4,9 @@ import argparse
 import logging
 from pathlib import Path
 
+from wscn.cli.process import prepare_process
 from wscn.cli.settings import find_config, parse_config
 from wscn.engine.checkpoint import FILE_NAME, Checkpoint
-from wscn.engine.device import keep_freed_memory
 from wscn.engine.training import train
 from wscn.errors import require
 
@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> None:
     out = options.out or Path("runs") / Path(options.cfg).stem
     resume = Checkpoint.load(out / FILE_NAME, options.trust_code) if options.resume else None
     config = parse_config(file, resume.config if resume else None, overrides)
-    keep_freed_memory()
+    prepare_process()
     try:
         train(config, out, resume, trust_code=options.trust_code)
     except KeyboardInterrupt:

@@ -35,6 +35,7 @@ class LasScan(Scan):
 
 
 def read(path: Path, _columns: object) -> Scan:
+    _require_room_for_records(path)
     with _readable(), laspy.open(path) as reader:
         header = reader.header
     if not header.are_points_compressed:
@@ -58,6 +59,18 @@ def read(path: Path, _columns: object) -> Scan:
         classes=base.parse_classes(own),
         path=path,
         header=header,
+    )
+
+
+def _require_room_for_records(path: Path) -> None:
+    """laspy would go on reading as many records as the header claims, past the end of the file."""
+    with path.open("rb") as file:
+        head = file.read(247).ljust(247, b"\0")
+    (records,), (extended,) = struct.unpack_from("<I", head, 100), struct.unpack_from("<I", head, 243)
+    claimed = records + (extended if head[25] >= 4 else 0)
+    require(
+        head[:4] != b"LASF" or 54 * claimed <= path.stat().st_size,
+        f"it is cut short: its header claims {claimed:,} records",
     )
 
 
