@@ -2,7 +2,7 @@
 
 import argparse
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -91,7 +91,7 @@ def _formats(segmenter: Segmenter, xyz: np.ndarray, rgb: np.ndarray) -> None:
                 print(f"the first room as {suffix}, {place}: {same.mean():.3%} of labels agree")
 
 
-def _tiles(segmenter: Segmenter, rooms: list[Arrays]) -> None:
+def _tiles(segmenter: Segmenter, rooms: Sequence[Arrays]) -> None:
     """A floor of 36 rooms, nearly touching, so that tiles cut through them."""
     parts, corner = [], np.zeros(3)
     for row in range(6):

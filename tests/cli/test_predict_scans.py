@@ -174,3 +174,25 @@ def test_training_on_millimetres_is_stopped(room, small, refusal, tmp_path):
     assert "--dataset.unit" in refusal(
         "train", "--cfg=wscn_scans", f"--data={source}", *small, f"--out={tmp_path / 'run'}"
     )
+
+
+def test_the_manuals_own_model_trains_and_predicts(room, cloud, refusal, tmp_path, monkeypatch, request):
+    manual = (request.config.rootpath / "docs/models.md").read_text()
+    (tmp_path / "mine.py").write_text(manual.split("```python")[-1].split("```")[0])
+    monkeypatch.syspath_prepend(tmp_path)
+    codes = np.where(room[0][:, 2] > 1.5, 6, 2)
+    source, out = save(tmp_path / "a.las", *room, classification=codes), tmp_path / "run"
+    settings = ["--train.epochs=1", "--train.repeats=300", "--train.learning_rate=0.03", "--augment.lift=0"]
+    main(
+        [
+            "train",
+            "--cfg=wscn_scans",
+            f"--data={source}",
+            "--model=mine.ByHeight",
+            "--model.width=8",
+            *settings,
+            f"--out={out}",
+        ]
+    )
+    assert "--trust-code" in refusal("predict", source, f"--checkpoint={out}")
+    assert (predict(out, source, "--trust-code", "--tile-size=3000") == codes).mean() > 0.9

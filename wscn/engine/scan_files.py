@@ -44,25 +44,26 @@ def label_scan(segmenter: Segmenter, source: Path, out: Path, options: ScanOptio
 
     with naming(source), progress_bar("Labelling") as show:
         require(scan.count, "it has no points")
-        stated = None if options.unit else stated_metres(scan)
-        probes = scan.probe(Placement.probe_step(scan.count))
-        placement = Placement.of(*probes, *orientation(options.unit, options.up, stated))
-        require_plausible(
-            placement, scan.count, segmenter.model.grain, bool(options.unit or stated), bool(options.up or stated)
-        )
-        colour = "with" if placement.colour_gain else "no"
-        log.info(
-            "%s: %s points, taken as %.3g x %.3g m and %.3g m high, %s colour.",
-            source,
-            f"{scan.count:,}",
-            *placement.spans,
-            colour,
-        )
+        placement = _place(scan, options, segmenter.model.grain)
+        log.info("%s: %s", source, _describe(scan, placement))
         write_scan(out, scan, labelled(placement, show), classes)
     for old, new in zip(scan.names, kept_names(scan.names), strict=True):
         if old != new:
             log.info("The input's own `%s` is kept as `%s`.", old, new)
     return totals
+
+
+def _place(scan: Scan, options: ScanOptions, grain: float) -> Placement:
+    stated = None if options.unit else stated_metres(scan)
+    probes = scan.probe(Placement.probe_step(scan.count))
+    placement = Placement.of(*probes, *orientation(options.unit, options.up, stated))
+    require_plausible(placement, scan.count, grain, bool(options.unit or stated), bool(options.up or stated))
+    return placement
+
+
+def _describe(scan: Scan, placement: Placement) -> str:
+    (x, y, z), colour = placement.spans, "with" if placement.colour_gain else "no"
+    return f"{scan.count:,} points, taken as {x:,.1f} x {y:,.1f} m and {z:,.1f} m high, {colour} colour."
 
 
 def _predict(
@@ -81,9 +82,10 @@ def _predict(
         parts = list(clouds())
         whole = segmenter.label(replace(PointCloud.concatenate(parts), batch=None), tta)
         cuts = np.cumsum([len(part) for part in parts])[:-1]
-        yield from map(
-            Prediction.among, map(Prediction, np.split(whole.labels, cuts), np.split(whole.confidence, cuts)), masks
-        )
+        for labels, confidence, mask in zip(
+            np.split(whole.labels, cuts), np.split(whole.confidence, cuts), masks, strict=True
+        ):
+            yield Prediction(labels, confidence).among(mask)
         return
     predictions = segmenter.label_chunks(clouds(), tta, lambda share, note: show(0.1 + 0.8 * share, note), scratch)
     for index, prediction in enumerate(predictions):

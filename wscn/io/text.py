@@ -56,13 +56,9 @@ def parse_records(text: bytes, layout: np.dtype) -> np.ndarray:
 
 def widen_coordinates(columns: dict[str, np.ndarray], layout: np.dtype) -> np.ndarray:
     """`columns` in their declared types, except that map coordinates keep the digits that a float would lose."""
-    far = any(
-        np.abs(columns[axis][np.isfinite(columns[axis])]).max(initial=0) > 1000 for axis in set("xyz") & set(columns)
-    )
-    wide = [
-        (name, "f8" if far and name in ("x", "y", "z") and layout[name].kind == "f" else layout[name])
-        for name in columns
-    ]
+    axes = [axis for axis in "xyz" if axis in columns and layout[axis].kind == "f"]
+    is_far = any((np.nan_to_num(np.abs(columns[axis]), posinf=0) > 1000).any() for axis in axes)
+    wide = [(name, "f8" if is_far and name in axes else layout[name]) for name in columns]
     records = np.empty(len(next(iter(columns.values()))), wide)
     for name, values in columns.items():
         with np.errstate(invalid="ignore", over="ignore"):

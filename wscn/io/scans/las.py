@@ -15,8 +15,9 @@ import pyproj
 
 from wscn.errors import InputError, require
 from wscn.io.scans import base
-from wscn.io.scans.base import ADDED, AXES, CHANNELS, CHUNK, Chunk, Columns, Labelled, Scan
-from wscn.samples import LabelSet, Placement
+from wscn.io.scans.base import ADDED, AXES, CHUNK, Chunk, Labelled, Scan
+from wscn.io.scans.las_conversion import Conversion
+from wscn.samples import LabelSet
 
 _OWN_RECORD = "wscn"  # the user id of the record that lists the classes
 _MODEL, _PROJECTION, _LINEAR_UNITS, _VERTICAL_UNITS = 1024, 3072, 3076, 4099  # GeoTIFF keys
@@ -41,6 +42,21 @@ def read(path: Path, _columns: object) -> Scan:
     if not header.are_points_compressed:
         end = min(path.stat().st_size, header.start_of_first_evlr if header.evlrs else np.inf)
         base.require_whole(header.point_count, int(end - header.offset_to_point_data) // header.point_format.size)
+    crs, metres = _georeference(header)
+    own = [record.record_data.decode(errors="replace") for record in header.vlrs.get_by_id(_OWN_RECORD)]
+    return LasScan(
+        count=header.point_count,
+        names=(*AXES, *(name for name in header.point_format.dimension_names if name not in ("X", "Y", "Z"))),
+        crs=crs,
+        metres=metres,
+        classes=base.parse_classes(own),
+        path=path,
+        header=header,
+    )
+
+
+def _georeference(header: laspy.LasHeader) -> tuple[str | None, tuple[float, float] | None]:
+    """The coordinate system, and the units that the GeoTIFF keys give."""
     try:
         crs = header.parse_crs()
     except pyproj.exceptions.CRSError:
@@ -50,16 +66,8 @@ def read(path: Path, _columns: object) -> Scan:
         crs = None  # a user-defined projection, of which laspy reports only the datum
     projected = crs.axis_info[0].unit_conversion_factor if crs and crs.is_projected else None
     across = _METRES.get(keys.get(_LINEAR_UNITS, 0), projected)
-    own = [record.record_data.decode(errors="replace") for record in header.vlrs.get_by_id(_OWN_RECORD)]
-    return LasScan(
-        count=header.point_count,
-        names=(*AXES, *(name for name in header.point_format.dimension_names if name not in ("X", "Y", "Z"))),
-        crs=crs.to_wkt() if crs else None,
-        metres=(across, _METRES.get(keys.get(_VERTICAL_UNITS, 0), across)) if across else None,
-        classes=base.parse_classes(own),
-        path=path,
-        header=header,
-    )
+    metres = (across, _METRES.get(keys.get(_VERTICAL_UNITS, 0), across)) if across else None
+    return crs.to_wkt() if crs else None, metres
 
 
 def _require_room_for_records(path: Path) -> None:
@@ -83,18 +91,19 @@ def _readable() -> Iterator[None]:
 
 
 def write(file: BinaryIO, scan: Scan, labelled: Labelled, classes: LabelSet, compress: bool = False) -> None:
-    new = None if isinstance(scan, LasScan) else _NewPoints(scan)
-    header = _extended(new.header if new else scan.header, classes)  # type: ignore[attr-defined]
     if isinstance(scan, LasScan):
+        header = _extended(scan.header, classes)
         _restore_descriptions(scan.path, header)
+    else:
+        conversion = Conversion(scan)
+        header = _extended(conversion.header, classes)
+        labelled = ((conversion.points(chunk), added) for chunk, added in labelled)
     with laspy.open(file, "w", header=header, do_compress=compress, closefd=False, encoding_errors="ignore") as writer:
         for chunk, added in labelled:
-            old = (new.convert(chunk) if new else chunk).array
-            records = np.empty(len(old), [("old", f"V{old.itemsize}"), *ADDED.descr])
-            records["old"], records["label"], records["confidence"] = (
-                old.view(records.dtype["old"]),
-                *(added[name] for name in ADDED.names or ()),
-            )
+            as_bytes = np.dtype(f"V{chunk.array.itemsize}")
+            records = np.empty(len(chunk), [("old", as_bytes), *ADDED.descr])
+            records["old"] = chunk.array.view(as_bytes)
+            records["label"], records["confidence"] = added["label"], added["confidence"]
             points = laspy.PackedPointRecord(records.view(header.point_format.dtype()), header.point_format)
             if "classification" in added:
                 most = header.point_format.dimension_by_name("classification").max
@@ -131,66 +140,7 @@ def _restore_descriptions(path: Path, header: laspy.LasHeader) -> None:
         file.seek(header_size)
         stored = laspy.vlrs.vlrlist.VLRList.read_from(file, count).get("ExtraBytesVlr")
     fields = header.vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs
-    for index, description in enumerate(
-        stored[0].extra_bytes_structs[: len(fields) - len(ADDED.descr)] if stored else ()
-    ):
+    originals = stored[0].extra_bytes_structs[: len(fields) - len(ADDED.descr)] if stored else []
+    for index, description in enumerate(originals):
         description.name = fields[index].name
         fields[index] = description
-
-
-class _NewPoints:
-    """LAS 1.4 points for a scan of another format. A field takes the standard one of its name if it fits."""
-
-    def __init__(self, scan: Scan) -> None:
-        self.scan, ends, fractional = scan, [], set()
-        for chunk in scan.chunks():
-            columns = base.as_scalars(scan.columns(chunk), "LAS")
-            ends.append([(values.min(), values.max()) if len(values) else (0, 0) for values in columns.values()])
-            fractional |= {name for name, values in columns.items() if values.dtype.kind == "f" and (values % 1).any()}
-        low, high = (dict(zip(columns, end, strict=True)) for end in (np.min(ends, (0, 2)), np.max(ends, (0, 2))))
-        corners = np.array([[end[axis] for axis in AXES] for end in (low, high)], np.float64)
-        require(np.isfinite(corners).all(), "some points have no position, which LAS cannot store; write .ply")
-
-        self.colour_gain = None
-        if set(CHANNELS) <= set(columns):
-            colours = np.array([[end[name] for name in CHANNELS] for end in (low, high)], columns["red"].dtype)
-            to_bytes = Placement.colour_gain_of(colours) or 1
-            self.colour_gain = round(257 * to_bytes)  # to 16 bits, which 16-bit colours already are
-        self.header = header = laspy.LasHeader(version="1.4", point_format=6 if self.colour_gain is None else 7)
-        header.offsets = np.round(corners.mean(0))
-        # The finest decimal step that 32 bits can span, so that typed coordinates stay exact.
-        header.scales = np.full(3, 10 ** np.ceil(np.log10((np.abs(corners - header.offsets).max() + 1) / 2**31)))
-        if scan.crs:
-            try:
-                header.add_crs(pyproj.CRS(scan.crs))
-            except pyproj.exceptions.CRSError:
-                header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(scan.crs))
-
-        standard, self.fields = {field.name.lower(): field for field in header.point_format.dimensions}, {}
-        for name, values in columns.items():
-            field = standard.get(name.lower())
-            if name in AXES or (name in CHANNELS and self.colour_gain):
-                self.fields[name] = name
-            elif (
-                field
-                and field.name not in self.fields.values()
-                and (
-                    field.kind == laspy.DimensionKind.FloatingPoint
-                    or (name not in fractional and field.min <= low[name] and high[name] <= field.max)
-                )
-            ):
-                self.fields[name] = field.name
-            else:
-                self.fields[name] = (f"input_{name}" if field else name)[:32]
-                header.add_extra_dim(laspy.ExtraBytesParams(self.fields[name], values.dtype.newbyteorder("=")))
-
-    def convert(self, chunk: Chunk) -> laspy.ScaleAwarePointRecord:
-        points = laspy.ScaleAwarePointRecord.zeros(len(chunk), header=self.header)
-        points["return_number"] = points["number_of_returns"] = np.ones(len(chunk), np.uint8)
-        columns: Columns = base.as_scalars(self.scan.columns(chunk), "LAS")
-        for name, values in columns.items() if len(chunk) else ():
-            if name in CHANNELS and self.colour_gain:
-                values = np.rint(values.astype(np.float32) * self.colour_gain)
-            kind = np.float64 if name in AXES else np.asarray(points[:1][self.fields[name]]).dtype
-            points[self.fields[name]] = values.astype(kind)
-        return points

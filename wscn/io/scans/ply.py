@@ -17,6 +17,7 @@ from wscn.io.text import parse_records, widen_coordinates
 from wscn.samples import LabelSet
 
 _CLASS, _CRS = "wscn_class ", "crs "  # comments
+_FOR_CLOUDCOMPARE = "scalar_wscn_label"  # a copy of `label`: unasked, it loads only fields with this prefix
 _LONGEST_HEADER = 1 << 20
 
 
@@ -132,18 +133,20 @@ def write(file: BinaryIO, scan: Scan, labelled: Labelled, classes: LabelSet) -> 
     own = scan if isinstance(scan, PlyScan) else None
     for index, (chunk, added) in enumerate(labelled):
         columns = {name: chunk[name] for name in own.names} if own else _storable(scan.columns(chunk))
-        records = base.as_records(base.join(columns, added))
+        records = base.as_records(base.join(columns, added) | {_FOR_CLOUDCOMPARE: added["label"]})
         if not index:
-            notes = [f"comment {_CLASS}{line}" for line in base.describe_classes(classes)]
-            notes += [f"comment {_CRS}{' '.join(scan.crs.split())}"] if scan.crs else []
-            lines = plyfile.PlyData(
-                [plyfile.PlyElement.describe(records[:0], "vertex")], byte_order="<"
-            ).header.splitlines()
-            lines[-1:-1] = own.tail_header if own else ()
-            lines[2:3] = [*(own.notes if own else ()), *notes, f"element vertex {scan.count}"]
-            file.write("\n".join([*lines, ""]).encode("utf-8", "surrogateescape"))
+            file.write(_header(scan, records, classes).encode("utf-8", "surrogateescape"))
         file.write(records.data)
     file.write(own.tail if own else b"")
+
+
+def _header(scan: Scan, records: np.ndarray, classes: LabelSet) -> str:
+    notes, tail = (scan.notes, scan.tail_header) if isinstance(scan, PlyScan) else ([], [])
+    comments = [_CLASS + line for line in base.describe_classes(classes)]
+    comments += [_CRS + " ".join(scan.crs.split())] if scan.crs else []
+    fields = map(str, plyfile.PlyElement.describe(records[:0], "vertex").properties)
+    lines = ["ply", "format binary_little_endian 1.0", *notes, *(f"comment {comment}" for comment in comments)]
+    return "\n".join([*lines, f"element vertex {scan.count}", *fields, *tail, "end_header", ""])
 
 
 def _storable(columns: base.Columns) -> base.Columns:

@@ -1,0 +1,86 @@
+"""How a text scan is laid out, judged from its first lines."""
+
+import csv
+import re
+from dataclasses import dataclass
+
+from wscn.errors import InputError
+from wscn.io.scans.base import AXES, plain_name
+
+NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
+COUNT, COMMENT = r"^\d+$", r"^(#|//)"
+FAILED_CELL = r"^#(N/A|[A-Z/0]+[!?])"  # a spreadsheet's, which is no comment
+
+_LONGEST_LINE = 100_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    first: int  # the line of the first point
+    delimiter: str  # a space stands for any run of white space
+    decimal: str
+    width: int  # columns
+    ends_in_delimiter: bool
+    header: list[str] | None
+    notes: list[str]  # the comments and titles above the points
+
+    @classmethod
+    def of(cls, lines: list[str]) -> "Layout":
+        delimiters = list(map(delimiter_of, lines))
+        first, delimiter = next(((index, mark) for index, mark in enumerate(delimiters) if mark), (0, None))
+        if delimiter is None:
+            raise InputError("it has no line of three or more numbers, separated by spaces, tabs, commas or semicolons")
+        points = [line for line, mark in zip(lines, delimiters, strict=True) if mark]
+        decimal = "," if delimiter != "," and any(re.search(r"\d,\d", line) for line in points) else "."
+        # A last, empty cell is a column only if the header names it.
+        cells, filled = (len(_split(line, delimiter)) for line in (points[0], points[0].removesuffix(delimiter)))
+        while first and _is_damaged_row(lines[first - 1], delimiter, filled):
+            first -= 1
+        notes = [line for line in lines[:first] if not re.match(COUNT, line)]
+        header = _take_header(notes, delimiter, {filled, cells})
+        width = len(header) if header else filled
+        return cls(first, delimiter, decimal, width, cells > width, header, notes)
+
+
+def delimiter_of(line: str) -> str | None:
+    """What separates the numbers, if this is a point's line."""
+    if re.match(COMMENT, line):
+        return None
+    for delimiter in (";", "\t", ",", " "):
+        cells = _split(line, delimiter)
+        # "1,5 2,5 3,5 4" has commas, but they split it into pieces of several numbers.
+        broken = any(" " in cell and all(map(NUMBER.fullmatch, cell.split())) for cell in cells)
+        is_prose = delimiter == " " and 2 * _numbers(cells) <= len(cells)
+        if _numbers(cells) >= 3 and not broken and not is_prose:
+            return delimiter
+    return None
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    if delimiter == " ":
+        return line.split()
+    rows = csv.reader([line[:_LONGEST_LINE]], delimiter=delimiter, skipinitialspace=True)
+    return [cell.strip() for cell in next(rows, [])]
+
+
+def _numbers(cells: list[str]) -> int:
+    return sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
+
+
+def _is_damaged_row(line: str, delimiter: str, width: int) -> bool:
+    """A point with one bad cell must not pass for a title, and drop out unnoticed."""
+    cells, is_comment = _split(line, delimiter), re.match(COMMENT, line) and not re.match(FAILED_CELL, line)
+    return not is_comment and len(cells) == width and _numbers(cells) >= width - 1
+
+
+def _take_header(notes: list[str], delimiter: str, widths: set[int]) -> list[str] | None:
+    """The names of the columns, if one of the lines above the points gives them. That line is removed."""
+    for index, note in reversed(list(enumerate(notes))):
+        line = re.sub(r"^[#/ ]*(\w+: )?| (?=[(\[])", "", note)  # as in "# Format: X (m) Y (m) Z (m)"
+        for mark in (delimiter, ","):
+            names = [name or f"column_{place + 1}" for place, name in enumerate(_split(line.removesuffix(mark), mark))]
+            if set(AXES) <= set(map(plain_name, names)) and len(names) in widths:
+                del notes[index]
+                return names
+    titles = _split(notes[-1], delimiter) if notes and not re.match(COMMENT, notes[-1]) and delimiter != " " else []
+    return titles if len(titles) in widths else None  # with no x, y and z among them, --columns must say
