@@ -23,18 +23,20 @@ def test_every_labelled_pixel_is_scored_and_pictured(frame_run):
     assert all(f"test/4: {view}" in report for view in ("image", "depth", "truth", "prediction"))
 
 
-@pytest.mark.parametrize("flags", [[], ["--refine"], ["--tta"]])
+@pytest.mark.parametrize("flags", [[], ["--no-refine"], ["--tta"]])
 def test_command_python_and_evaluation_agree(command, frames, frame_run, flags, tmp_path):
     main([*command, *flags, f"--out={tmp_path / 'a.png'}"])
     main(["eval", f"--checkpoint={frame_run}", *flags, "--save-predictions", f"--out={tmp_path / 'eval'}"])
     rgb, depth, truth = (np.asarray(Image.open(frames / f"test/{kind}/4.png")) for kind in ("rgb", "depth", "label"))
-    options = {flag.lstrip("-"): True for flag in flags}
+    options = {"refine": False} if "--no-refine" in flags else {"tta": "--tta" in flags}
     labels = wscn.load(frame_run).predict_frame(rgb, depth, frames / "camera.json", **options).labels
     assert np.array_equal(Image.open(tmp_path / "a.png"), labels + 1)
     assert np.array_equal(Image.open(tmp_path / "eval/predictions/test_4.png"), labels + 1)
     assert (labels + 1 == truth)[2:].mean() > 0.9
     assert Image.open(tmp_path / "a.overlay.jpg").size == (96, 72)
-    assert json.loads((tmp_path / "eval/metrics.json").read_text())["protocol"]["refinement"] == ("--refine" in flags)
+    assert json.loads((tmp_path / "eval/metrics.json").read_text())["protocol"]["refinement"] == (
+        "--no-refine" not in flags
+    )
 
 
 def test_the_cloud_is_metric_and_viewable(command, tmp_path):

@@ -14,7 +14,11 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--data", help="the data set's folder (default: the one trained on)")
     parser.add_argument("--out", type=Path, help="where to write (default: a new eval folder by the checkpoint)")
     parser.add_argument("--tta", action="store_true", help="average over turned and mirrored views")
-    parser.add_argument("--refine", action="store_true", help="for frames: move label boundaries onto image edges")
+    parser.add_argument(
+        "--refine",
+        action=argparse.BooleanOptionalAction,
+        help="move label boundaries onto image edges (default for frames)",
+    )
     parser.add_argument(
         "--save-predictions", action="store_true", help="write a PLY file or a label image for each scene"
     )

@@ -86,6 +86,8 @@ def _parser() -> argparse.ArgumentParser:
     frames.add_argument(
         "--depth-scale", type=float, help="stored units in a metre (default: 1000 for integers, 1 for floats)"
     )
-    frames.add_argument("--refine", action="store_true", help="move label boundaries onto the image's edges")
+    frames.add_argument(
+        "--refine", action=argparse.BooleanOptionalAction, help="move label boundaries onto the image's edges (default)"
+    )
     frames.add_argument("--cloud", action="store_true", help="also write the labelled points, for `wscn view`")
     return parser

@@ -35,7 +35,7 @@ def evaluate(
     source: Path,
     out: Path,
     tta: bool = False,
-    refine: bool = False,
+    refine: bool | None = None,
     save_predictions: bool = False,
 ) -> Metrics:
     """Print the table, and write the metrics and the report into `out`. `source` names the checkpoint."""
@@ -51,6 +51,7 @@ def evaluate(
     pictures: list[ScenePictures] = []
     fingerprint, seconds, pixels, with_depth = zlib.crc32(" ".join(classes.names).encode()), 0.0, 0, 0.0
     first = split.test[0].load()  # so that compiling and loading kernels is not timed
+    refine = isinstance(first, Frame) if refine is None else refine
     segmenter.label(first if isinstance(first, Frame) else first[:20_000], refine=refine)
     for index, scene in enumerate(track(split.test, "Evaluating")):
         sample = scene.load()

@@ -28,7 +28,7 @@ class FrameFiles:
 class FrameOptions:
     depth_scale: float | None = None
     tta: bool = False
-    refine: bool = False
+    refine: bool | None = None
     cloud: bool = False
 
     def outputs(self, labels: Path) -> list[Path]:

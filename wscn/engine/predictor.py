@@ -82,7 +82,7 @@ class Segmenter:
         rgb: ArrayLike,
         depth: ArrayLike,
         camera: Any,
-        refine: bool = False,
+        refine: bool = True,
         tta: bool = False,
         depth_scale: float | None = None,
     ) -> Prediction:
@@ -99,10 +99,13 @@ class Segmenter:
             sensor = Sensor.read(Path(camera)) if isinstance(camera, str | Path) else Sensor.from_values(camera)
         return self.label(sensor.frame(rgb, np.asarray(depth), depth_scale), tta, refine)
 
-    def label(self, sample: Sample, tta: bool = False, refine: bool = False) -> Prediction:
-        """`tta` averages over eight turned and mirrored views of a cloud, or a frame and its mirror image."""
+    def label(self, sample: Sample, tta: bool = False, refine: bool | None = None) -> Prediction:
+        """`tta` averages over eight turned and mirrored views of a cloud, or a frame and its mirror image.
+
+        A frame's labels are refined along its edges, unless `refine` is false.
+        """
         if isinstance(sample, Frame):
-            return self._label_frame(sample, tta, refine)
+            return self._label_frame(sample, tta, refine is not False)
         require(not refine, "refinement follows the edges of an image, so it is for frames and not for scans")
         if len(sample) <= self.tile_size or sample.batch is not None:
             return Prediction(*self._label_whole(sample, tta))
@@ -139,10 +142,7 @@ class Segmenter:
             cloud = replace(cloud, survey=None) if self.model.surveys_positions else cloud
             views = (_turned(cloud, view * np.pi / 4, mirror=view % 2 == 1) for view in range(8))
             return _best(sum(map(self._probabilities, views)) / 8)  # type: ignore[arg-type]
-        values, rows = self.shared_logits(cloud)
-        highest, labels = values.max(1)
-        confidence = (values - highest[:, None]).exp_().sum(1).reciprocal_()
-        return labels.index_select(0, rows).cpu().numpy(), confidence.index_select(0, rows).cpu().numpy()
+        return _best_by_group(self.shared_logits(cloud), torch.int64)
 
     def _label_frame(self, frame: Frame, tta: bool, refine: bool) -> Prediction:
         shape, cloud = frame.rgb.shape[:2], self.projection.back_project(replace(frame, labels=None))
@@ -150,12 +150,10 @@ class Segmenter:
             mirrored = self._probabilities(self.projection.back_project(frame.flip())).unflatten(0, shape).flip(1)
             labels, confidence = _best((self._probabilities(cloud) + mirrored.flatten(0, 1)) / 2)
         else:
-            labels, confidence = self._label_whole(cloud, tta=False)
-        labels = labels.reshape(shape)
-        if refine:
-            compact = labels.astype(np.min_scalar_type(len(self.classes)))
-            labels = refinement.refine(frame.rgb, compact).astype(np.int64)
-        return Prediction(labels, confidence.reshape(shape))
+            narrow = torch.uint8 if len(self.classes) <= 256 else torch.int32  # fewer bytes for refinement to walk
+            labels, confidence = _best_by_group(self.shared_logits(cloud), narrow)
+        labels = refinement.refine(frame.rgb, labels.reshape(shape)) if refine else labels.reshape(shape)
+        return Prediction(labels.astype(np.int64), confidence.reshape(shape))
 
     def _probabilities(self, cloud: PointCloud) -> Tensor:
         values, rows = self.shared_logits(cloud)
@@ -165,6 +163,13 @@ class Segmenter:
 def _best(probabilities: Tensor) -> Answers:
     confidence, labels = probabilities.max(1)
     return labels.cpu().numpy(), confidence.cpu().numpy()
+
+
+def _best_by_group(logits: SharedLogits, dtype: torch.dtype) -> Answers:
+    values, rows = logits
+    highest, labels = values.max(1)
+    confidence = (values - highest[:, None]).exp_().sum(1).reciprocal_()
+    return labels.to(dtype).gather(0, rows).cpu().numpy(), confidence.gather(0, rows).cpu().numpy()
 
 
 def _turned(cloud: PointCloud, angle: float, mirror: bool) -> PointCloud:

@@ -10,7 +10,7 @@ import numpy as np
 from wscn.errors import require
 from wscn.sparse.kernels.cpu.launch import kernel
 
-STRONG, SENSITIVE = (100, 200), (30, 60)  # Canny's thresholds, on the grey image
+STRONG, SENSITIVE = (100, 200), (50, 100)  # Canny's thresholds on the grey image, chosen on NYUv2's training frames
 # (down, across). Where walks disagree the later wins, so the straight ones, which cannot slip between the
 # pixels of a slanted edge, come last.
 DIRECTIONS = ((-1, -1), (1, 1), (-1, 1), (1, -1), (-1, 0), (1, 0), (0, -1), (0, 1))

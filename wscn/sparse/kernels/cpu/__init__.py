@@ -44,9 +44,8 @@ class NumbaBackend(TorchBackend):
     def average(self, values: Tensor, rows: Tensor, counts: Tensor) -> Tensor:
         if values.requires_grad:
             return super().average(values, rows, counts)
-        sums = torch.zeros(len(counts), values.shape[1], dtype=torch.float64)
         compact = values if values.dtype == torch.uint8 else values.float()
-        grouping.sum_by_row(as_array(compact), as_array(rows), sums.numpy())
+        sums = torch.from_numpy(grouping.sum_by_row(as_array(compact), as_array(rows), len(counts)))
         return sums.div_(counts[:, None]).to(mean_dtype(values))
 
     def map_from_table(self, table: Tensor) -> KernelMap:

@@ -103,12 +103,24 @@ def _renumber(task: int, rows: np.ndarray, rank: np.ndarray) -> None:
         own[point] = rank[np.uint64(own[point])]
 
 
-@compiled
-def sum_by_row(values: np.ndarray, rows: np.ndarray, sums: np.ndarray) -> None:
-    if values.shape[1] == 3:  # positions and colours: a loop of known length is unrolled
-        _add_rows(values, rows, sums, 3)
+def sum_by_row(values: np.ndarray, rows: np.ndarray, groups: int) -> np.ndarray:
+    """[groups, C] float64. Many points to a group are summed in parts, whose number the threads do not decide."""
+    parts = int(np.clip(len(rows) // max(6 * groups, _POINTS_A_TASK), 1, 8))
+    sums = np.zeros((parts, groups, values.shape[1]))
+    _sum_part(parts, values, rows, sums)
+    return sums[0] if parts == 1 else sums.sum(0)
+
+
+@kernel
+def _sum_part(part: int, values: np.ndarray, rows: np.ndarray, sums: np.ndarray) -> None:
+    own = slice(part * len(rows) // len(sums), (part + 1) * len(rows) // len(sums))
+    # A loop of known length is unrolled.
+    if values.shape[1] == 3:
+        _add_rows(values[own], rows[own], sums[part], 3)
+    elif values.shape[1] == 1:
+        _add_rows(values[own], rows[own], sums[part], 1)
     else:
-        _add_rows(values, rows, sums, values.shape[1])
+        _add_rows(values[own], rows[own], sums[part], values.shape[1])
 
 
 @numba.njit(inline="always")
