@@ -3,6 +3,7 @@
 model:
   class_path: wscn.models.WSCN
   init_args:
+    smooth: false
     weighting: ratio  # n / N
     stem: 256  # the layer sizes [256 128 64 32 64 128 256], taken as widths
     widths: [128, 64, 32, 64, 128, 256]

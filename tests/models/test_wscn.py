@@ -6,8 +6,9 @@ import torch
 
 import wscn
 from wscn.models import WSCN, MinkUNet, PointCNN, PointNet
+from wscn.models.points.smoothing import Smoothing
 from wscn.samples import PointCloud
-from wscn.sparse import SparseConv3d
+from wscn.sparse import SparseConv3d, voxelize
 
 
 @pytest.fixture(scope="module")
@@ -87,3 +88,11 @@ def test_no_points_and_one_point(cloud, build, points):
         logits = model.train(training)(replace(cloud[:points], rgb=None))
         assert logits.shape == (points, 13)
         assert logits.isfinite().all()
+
+
+def test_smoothing_is_a_mean_over_neighbours_by_distance():
+    torch.manual_seed(0)
+    x, _ = voxelize(torch.randn(300, 3) * 0.2, torch.randn(300, 5) * 3, 0.1)
+    steps = (x.grid.coordinates[:, None] - x.grid.coordinates).float()
+    shares = (-1.5 * steps.norm(dim=2)).exp() * (steps.abs().amax(2) <= 1)
+    torch.testing.assert_close(Smoothing(5)(x).exp(), shares @ x.features.softmax(1) / shares.sum(1, keepdim=True))

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from wscn.errors import InputError, require
 from wscn.models.base import SharedLogits
 from wscn.models.dpa import Neighbourhood, SparseDPA
+from wscn.models.points.smoothing import Smoothing
 from wscn.models.points.unet import UNet
 from wscn.models.points.voxels import VoxelModel, voxelize_cloud
 from wscn.samples import PointCloud
@@ -30,6 +31,7 @@ class WSCN(VoxelModel):
         dpa_stages: The stages that end in distance attention, as indices into `widths`.
         dpa_neighbourhood: What a voxel attends to: the 3x3x3 cube, or the cells along its three axes.
         dpa_reach: The cube's dilation, or the radius of the cross, in that stage's cells.
+        smooth: In inference, average each voxel's probabilities with its neighbours'.
         camera: For RGB-D frames: attention measures (depth, image x, image y), and there are more inputs.
         backend: The kernels to run on.
     """
@@ -46,11 +48,12 @@ class WSCN(VoxelModel):
         dpa_stages: Sequence[int] = (),
         dpa_neighbourhood: Neighbourhood = "cross",
         dpa_reach: int = 4,
+        smooth: bool = True,
         camera: bool = False,
         backend: BackendName = "auto",
     ) -> None:
         super().__init__(voxel_size, len(widths) // 2, weighting, backend)
-        self.camera = camera
+        self.camera, self.smoothing = camera, Smoothing(num_classes) if smooth else None
         require(set(dpa_stages) <= set(range(len(widths))), "model.dpa_stages must be indices into model.widths")
 
         def attention(stage: int) -> list[nn.Module]:
@@ -72,7 +75,8 @@ class WSCN(VoxelModel):
         inputs = [voxels.features * (4 / 255) - 2, 2 * place_in_cell, height, torch.ones_like(height)]
         if self.camera:
             inputs += self._camera_inputs(cloud, voxels, rows)
-        return SharedLogits(self.unet(voxels.with_features(torch.cat(inputs, 1))).features, rows)
+        logits = self.unet(voxels.with_features(torch.cat(inputs, 1)))
+        return SharedLogits(self.smoothing(logits) if self.smoothing and not self.training else logits.features, rows)
 
     def _camera_inputs(self, cloud: PointCloud, voxels: SparseTensor, rows: Tensor) -> list[Tensor]:
         """Depth, image height, the share of guessed depths, and texture. This also charts the grid for attention."""
