@@ -79,12 +79,13 @@ def _back_projection(frame: Frame, voxel_size: float = 0.1, max_depth: float = 3
 
 
 def _prediction(segmenter: Segmenter, rgb: np.ndarray, disparity: np.ndarray, camera: Path, refined: bool) -> None:
-    """From the decoded PNGs to the label image and the overlay. Voxelising counts as outside the network."""
+    """From the decoded PNGs to the label image and the overlay. The network is its layers: voxelising is outside."""
     assert isinstance(segmenter.model, WSCN)
-    unet, marks, shares, totals = segmenter.model.unet, [], [], []
+    first, last = segmenter.model.unet, segmenter.model.smoothing or segmenter.model.unet
+    marks, shares, totals = [], [], []
     hooks = [
         register(lambda *_: marks.append(time.perf_counter()))
-        for register in (unet.register_forward_pre_hook, unet.register_forward_hook)
+        for register in (first.register_forward_pre_hook, last.register_forward_hook)
     ]
     for _ in range(ROUNDS):
         started = time.perf_counter()

@@ -95,4 +95,4 @@ def test_smoothing_is_a_mean_over_neighbours_by_distance():
     x, _ = voxelize(torch.randn(300, 3) * 0.2, torch.randn(300, 5) * 3, 0.1)
     steps = (x.grid.coordinates[:, None] - x.grid.coordinates).float()
     shares = (-1.5 * steps.norm(dim=2)).exp() * (steps.abs().amax(2) <= 1)
-    torch.testing.assert_close(Smoothing(5)(x).exp(), shares @ x.features.softmax(1) / shares.sum(1, keepdim=True))
+    torch.testing.assert_close(Smoothing(5)(x).softmax(1), shares @ x.features.softmax(1) / shares.sum(1, keepdim=True))

@@ -102,7 +102,10 @@ def _require_same_data(groups: list[list[_Run]]) -> list[_Run]:
                 " + ".join(f"{run.path} ({run.metrics['count']:,} points)" for run in group)
                 for group in (groups[0], folds)
             )
-            raise InputError(f"these were scored on different data, so cannot be compared: {wanted}, and {other}")
+            raise InputError(
+                f"these were scored on different data, so cannot be compared: {wanted}, and {other}. "
+                "If the files are the same, run `wscn eval` on both again."
+            )
     return groups[0]
 
 

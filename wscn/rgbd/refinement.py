@@ -41,7 +41,7 @@ def refine_along(labels: np.ndarray, strong: np.ndarray, sensitive: np.ndarray) 
     Every walk reads the original labels, and walks in one direction never overlap, so threads change nothing.
     """
     original, stops = np.pad(labels, 1), np.pad(strong | sensitive, 1, constant_values=1)
-    starts, refined = np.flatnonzero(np.pad(strong, 1) != 0), original.copy()
+    starts, refined = np.flatnonzero(np.pad(strong, 1).astype(bool)), original.copy()
     for down, across in DIRECTIONS:
         step, tasks = down * original.shape[1] + across, -(-len(starts) // _WALKS_A_TASK)
         _walk(tasks, starts, step, stops.ravel(), original.ravel(), refined.ravel())

@@ -11,7 +11,7 @@ _FALL_OFF = 1.5  # per cell; chosen on held-out training rooms
 
 
 class Smoothing(nn.Module):
-    """Log-probabilities after each voxel's are averaged with its neighbours'. One fixed convolution does it."""
+    """Logits after each voxel's probabilities are averaged with its neighbours'. One fixed convolution does it."""
 
     kernel: Tensor
 
@@ -23,4 +23,4 @@ class Smoothing(nn.Module):
     def forward(self, logits: SparseTensor) -> Tensor:
         probabilities = logits.features.float().softmax(1)
         sums = convolve(probabilities, self.kernel, None, logits.grid.neighbours(3), Epilogue()).float()
-        return (sums / sums.sum(1, keepdim=True)).clamp_(min=1e-30).log_()
+        return sums.clamp(min=1e-30).log_()
