@@ -79,7 +79,7 @@ def _parser() -> argparse.ArgumentParser:
     scans.add_argument(
         "--classification", action="store_true", help="also put the labels in a LAS output's classification"
     )
-    scans.add_argument("--tile-size", type=int, metavar="VOXELS", help="the most to label at once (default: 1500000)")
+    scans.add_argument("--tile-size", type=int, metavar="VOXELS", help="the most to label at once (default: 700000)")
     frames = parser.add_argument_group("frames")
     frames.add_argument("--depth", type=Path, help="the depth map, or a folder of them")
     frames.add_argument("--camera", type=Path, metavar="JSON", help="fx, fy, cx and cy, or a folder of such files")

@@ -50,7 +50,7 @@ class Segmenter:
     device: torch.device
     precision: Precision = "auto"
     projection: Projection = field(default_factory=Projection)
-    tile_size: int = 1_500_000  # the most voxels, or points for a model without voxels, that are labelled at once
+    tile_size: int = 700_000  # the most voxels, or points for a model without voxels, that are labelled at once
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint, device: str = "auto") -> "Segmenter":

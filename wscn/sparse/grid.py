@@ -93,7 +93,7 @@ class VoxelGrid:
     def _coarsen(self, stride: int) -> Coarsening:
         space, backend = self.space.coarser(stride), self.backend
         cloud, cells = self.coordinates[:, 0], self.coordinates[:, 1:]
-        coarse_cells = cells // stride
+        coarse_cells = cells >> 1 if stride == 2 else cells // stride  # a shift is several times as fast
         keys, parent = backend.unique(space.pack(cloud, coarse_cells))
         counts = torch.zeros_like(keys).index_add_(0, parent, self.counts)
         # These closures must not hold `self`: a cycle would keep every map alive until garbage collection.

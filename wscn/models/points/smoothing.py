@@ -21,6 +21,8 @@ class Smoothing(nn.Module):
         self.register_buffer("kernel", shares[:, None, None] * torch.eye(classes), persistent=False)
 
     def forward(self, logits: SparseTensor) -> Tensor:
-        probabilities = logits.features.float().softmax(1)
+        values = logits.features.float()
+        odds = (values - values.amax(1, keepdim=True)).exp()  # torch's softmax is slow on so few columns
+        probabilities = odds / odds.sum(1, keepdim=True)
         sums = convolve(probabilities, self.kernel, None, logits.grid.neighbours(3), Epilogue()).float()
         return sums.clamp(min=1e-30).log_()
