@@ -36,7 +36,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         source, out = Path(folder, "floor.las"), Path(folder, "out.las")
         points = _write(source, _floor(rooms, copies))
-        _copy(source, out)  # or whichever goes first pays for filling the page cache
+        first_copy = _copy(source, out)  # it pays for growing the page cache, which the second need not
         out.unlink()
         predict = [
             sys.executable,
@@ -59,7 +59,7 @@ def main() -> None:
     print(
         f"{points:,} points in {voxels:,} voxels: {seconds:.1f} s with start-up, {usage.ru_maxrss / 1e6:.2f} GB at most"
     )
-    print(f"laspy's read and write {copying:.1f} s, the untiled network {network:.1f} s")
+    print(f"laspy's read and write {copying:.1f} s ({first_copy:.1f} s at first), the untiled network {network:.1f} s")
     print(f"wscn takes {seconds / (copying + network):.2f}x their sum")
 
 
