@@ -112,12 +112,10 @@ class Placement:
         require(rgb is None or rgb.shape == xyz.shape, f"expected {len(xyz)} colours of 3 channels")
         step = cls.probe_step(len(xyz))
         xyz, rgb = xyz[::step], None if rgb is None else rgb[::step]
-        columns = [xyz[:, axis].astype(np.float64) * scale for axis, scale in zip(axes, metres, strict=True)]
-        finite = np.isfinite(columns[0] + columns[1] + columns[2])
-        ranked = [np.sort(column[finite]) if finite.any() else np.zeros(1) for column in columns]
-        rank = len(ranked[0]) // 100
-        origin = tuple(float(axis[rank]) - _OFF_THE_LATTICE for axis in ranked)
-        spans = tuple(float(axis[-1 - rank] - axis[rank]) for axis in ranked)
+        columns = [np.multiply(xyz[:, axis], scale, dtype=np.float64) for axis, scale in zip(axes, metres, strict=True)]
+        finite = np.isfinite(columns[0]) & np.isfinite(columns[1]) & np.isfinite(columns[2])
+        ends = [_percentiles(column if finite.all() else column[finite]) for column in columns]
+        origin, spans = tuple(low - _OFF_THE_LATTICE for low, _ in ends), tuple(high - low for low, high in ends)
         return cls(tuple(axes), tuple(metres), origin, spans, None if rgb is None else cls.colour_gain_of(rgb))
 
     def place(self, xyz: Columns, rgb: Columns | None) -> tuple[PointCloud, np.ndarray | None]:
@@ -160,8 +158,22 @@ class Placement:
         colours = np.empty((len(rgb[0]), 3), np.uint8)
         for column, channel in zip(colours.T, rgb, strict=True):
             if channel.dtype.kind == "f":  # deep values round down, as the shift below does
-                column[:] = np.nan_to_num(channel * gain + (0.5 if gain >= 1 else 0), nan=GREY).clip(0, 255)
+                scaled = np.multiply(channel, gain, dtype=np.float32)
+                scaled += 0.5 if gain >= 1 else 0
+                scaled[np.isnan(scaled)] = GREY
+                column[:] = scaled.clip(0, 255, out=scaled)
             else:
                 narrow = channel >> round(-math.log2(gain)) if gain < 1 else channel
                 column[:] = narrow if narrow.itemsize == 1 else narrow.clip(0, 255)
         return colours
+
+
+def _percentiles(values: np.ndarray) -> tuple[float, float]:
+    """The 1st and the 99th. It reorders `values`."""
+    if not len(values):
+        return 0.0, 0.0
+    rank = len(values) // 100
+    values.partition(rank)
+    low = float(values[rank])
+    values.partition(-1 - rank)
+    return low, float(values[-1 - rank])
