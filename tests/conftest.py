@@ -12,10 +12,9 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from wscn.cli import main
-from wscn.datasets import S3DIS
 from wscn.datasets.generated import write_generated_rooms
-from wscn.samples import Camera, Frame, LabelSet, PointCloud
-from wscn.synthetic import generate_room
+from wscn.datasets.s3dis.generated import labelled_room
+from wscn.samples import Camera, Frame, LabelSet
 
 EXAMPLES = int(os.environ.get("TEST_EXAMPLES", "25"))
 settings.register_profile("quick", max_examples=EXAMPLES, derandomize=True, deadline=None, database=None)
@@ -43,10 +42,7 @@ def rooms(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def cloud():
-    names, objects = zip(*generate_room(100, density=60), strict=True)
-    labels = np.repeat([S3DIS.classes.names.index(name) for name in names], [len(rows) for rows in objects])
-    rows = np.concatenate(objects)
-    return PointCloud.from_world(rows[:, :3], rows[:, 3:], labels)
+    return labelled_room(100, density=60)
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from wscn.engine.tiling import Progress
 from wscn.errors import naming, require
 from wscn.io.scans import open_scan, write_scan
 from wscn.io.scans.base import CHUNK, Chunk, Columns, Scan, kept_names
-from wscn.io.scans.units import Unit, Up, orientation, stated_metres
+from wscn.io.scans.units import Unit, Up, place_scan
 from wscn.report.terminal import progress_bar
 from wscn.samples import IGNORE, Placement, PointCloud
 
@@ -44,21 +44,15 @@ def label_scan(segmenter: Segmenter, source: Path, out: Path, options: ScanOptio
 
     with naming(source), progress_bar("Labelling") as show:
         require(scan.count, "it has no points")
-        placement = _place(scan, options, segmenter.model.grain)
+        placement, is_stated = place_scan(scan, options.unit, options.up)
+        known = (is_stated or options.unit is not None, is_stated or options.up is not None)
+        require_plausible(placement, scan.count, segmenter.model.grain, *known)
         log.info("%s: %s", source, _describe(scan, placement))
         write_scan(out, scan, labelled(placement, show), classes)
     for old, new in zip(scan.names, kept_names(scan.names), strict=True):
         if old != new:
             log.info("The input's own `%s` is kept as `%s`.", old, new)
     return totals
-
-
-def _place(scan: Scan, options: ScanOptions, grain: float) -> Placement:
-    stated = None if options.unit else stated_metres(scan)
-    probes = scan.probe(Placement.probe_step(scan.count))
-    placement = Placement.of(*probes, *orientation(options.unit, options.up, stated))
-    require_plausible(placement, scan.count, grain, bool(options.unit or stated), bool(options.up or stated))
-    return placement
 
 
 def _describe(scan: Scan, placement: Placement) -> str:
@@ -80,7 +74,7 @@ def _predict(
 
     if scan.count <= segmenter.tile_size:
         parts = list(clouds())
-        whole = segmenter.label(replace(PointCloud.concatenate(parts), batch=None), tta)
+        whole = segmenter.label(PointCloud.join(parts), tta)
         cuts = np.cumsum([len(part) for part in parts])[:-1]
         for labels, confidence, mask in zip(
             np.split(whole.labels, cuts), np.split(whole.confidence, cuts), masks, strict=True

@@ -65,16 +65,21 @@ class PointCloud:
         return replace(self, labels=None if labels is None else torch.from_numpy(labels.astype(np.int16)))
 
     @classmethod
+    def join(cls, parts: Sequence["PointCloud"]) -> "PointCloud":
+        """One cloud, from parts that share an origin."""
+
+        def joined(name: str) -> Tensor | None:
+            fields = [getattr(part, name) for part in parts]
+            return None if all(field is None for field in fields) else torch.cat(fields)
+
+        fields = {name: joined(name) for name in ("xyz", "rgb", "labels", "cameras", "measured")}
+        return cls(origin=parts[0].origin, **fields)  # type: ignore[arg-type]
+
+    @classmethod
     def concatenate(cls, clouds: Sequence["PointCloud"]) -> "PointCloud":
         """A batch of single clouds, each still relative to its own origin."""
-
-        def join(name: str) -> Tensor | None:
-            parts = [getattr(cloud, name) for cloud in clouds]
-            return None if all(part is None for part in parts) else torch.cat(parts)
-
         batch = torch.repeat_interleave(torch.tensor([len(cloud) for cloud in clouds]))
-        fields = {name: join(name) for name in ("xyz", "rgb", "labels", "cameras", "measured")}
-        return cls(batch=batch, **fields)  # type: ignore[arg-type]
+        return replace(cls.join(clouds), batch=batch, origin=(0.0, 0.0, 0.0))
 
     def world_xyz(self) -> np.ndarray:
         """[N, 3] float64 positions as they were given, to float32's precision about the origin."""

@@ -32,6 +32,10 @@ class GeneratedRoom:
         return CacheEntry.for_source(Path(synthetic.__file__), self.name, self.cache_folder)
 
     def _generate(self) -> PointCloud:
-        names, objects = zip(*synthetic.generate_room(self.seed, _DENSITIES[self.seed % len(_DENSITIES)]), strict=True)
-        labels, rows = np.repeat([INDEX_OF[name] for name in names], list(map(len, objects))), np.concatenate(objects)
-        return PointCloud.from_world(rows[:, :3], rows[:, 3:], labels)
+        return labelled_room(self.seed, _DENSITIES[self.seed % len(_DENSITIES)])
+
+
+def labelled_room(seed: int, density: float) -> PointCloud:
+    names, objects = zip(*synthetic.generate_room(seed, density), strict=True)
+    labels, rows = np.repeat([INDEX_OF[name] for name in names], list(map(len, objects))), np.concatenate(objects)
+    return PointCloud.from_world(rows[:, :3], rows[:, 3:], labels)

@@ -10,8 +10,8 @@ import numpy as np
 from wscn.errors import naming
 from wscn.io.scans import open_scan, write_scan
 from wscn.io.scans.base import AXES, CHANNELS, ArrayScan, Columns, Scan, as_records
-from wscn.io.scans.units import Unit, Up, orientation, stated_metres
-from wscn.samples import IGNORE, LabelSet, Placement, PointCloud
+from wscn.io.scans.units import Unit, Up, place_scan
+from wscn.samples import IGNORE, LabelSet, PointCloud
 
 log = logging.getLogger(__name__)
 
@@ -33,16 +33,14 @@ def read_cloud(
 ) -> tuple[PointCloud, Columns]:
     """Every `step`th point that has a position, and those of `fields` that the scan has."""
     found = {name: field for name in fields if (field := scan.find(name))}
-    axes, metres = orientation(unit, up, None if unit else stated_metres(scan))
-    placement = Placement.of(*scan.probe(Placement.probe_step(scan.count)), axes, metres)
+    placement, _ = place_scan(scan, unit, up)
     clouds, values = [], []
     for chunk in (chunk[::step] for chunk in scan.chunks()):
         cloud, finite = placement.place(scan.xyz(chunk), scan.rgb(chunk))
         clouds.append(cloud)
         values.append([np.array(chunk[field])[slice(None) if finite is None else finite] for field in found.values()])
-    whole = PointCloud.concatenate(clouds)
     columns = {name: np.concatenate(parts) for name, *parts in zip(found, *values, strict=True)}
-    return PointCloud(whole.xyz, whole.rgb, origin=placement.origin), columns
+    return PointCloud.join(clouds), columns
 
 
 def read_labelled(

@@ -4,6 +4,7 @@ from typing import Literal
 
 from wscn.errors import require
 from wscn.io.scans.base import Scan
+from wscn.samples import Placement
 
 Unit = Literal["m", "cm", "mm", "in", "ft", "us-ft"]
 Up = Literal["z", "y", "x", "-z", "-y", "-x"]
@@ -39,3 +40,10 @@ def orientation(
     across, vertical = (METRES[unit],) * 2 if unit else stated or (1.0, 1.0)
     axis, sign = "xyz".index((up or "z")[-1]), -1 if (up or "z").startswith("-") else 1
     return ((axis + 1) % 3, (axis + 2) % 3, axis), (across, sign * across, sign * vertical)
+
+
+def place_scan(scan: Scan, unit: Unit | None, up: Up | None) -> tuple[Placement, bool]:
+    """Also whether the file's own units were used."""
+    stated = None if unit else stated_metres(scan)
+    axes, metres = orientation(unit, up, stated)
+    return Placement.of(*scan.probe(Placement.probe_step(scan.count)), axes, metres), stated is not None
