@@ -17,12 +17,12 @@ lint: install
 
 install: .venv/installed
 
-# TORCH picks a build, such as TORCH="torch --index-url https://download.pytorch.org/whl/cpu". It is
+# TORCH picks a build, such as TORCH="torch torchvision --index-url https://download.pytorch.org/whl/cpu". It is
 # installed first, so that the rest keeps it.
-TORCH ?= 'torch>=2.11'
+TORCH ?= 'torch>=2.11' torchvision
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet $(TORCH)
-	$(BIN)/python -m pip install --quiet --editable '.[view,dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[view,images,dev]'
 	touch $@

@@ -11,7 +11,9 @@ import open3d
 
 from benchmarks.timing import interleaved
 from wscn.cli.settings import find_config, parse_config
+from wscn.config import Projection
 from wscn.datasets import Cityscapes
+from wscn.engine.building import build_model
 from wscn.engine.checkpoint import Checkpoint
 from wscn.engine.device import choose_device, keep_freed_memory
 from wscn.engine.predictor import Segmenter
@@ -20,7 +22,7 @@ from wscn.io.images import read_channel
 from wscn.models import WSCN
 from wscn.models.points.voxels import voxelize_cloud
 from wscn.report.frame_pictures import overlay
-from wscn.rgbd.projection import Projection
+from wscn.rgbd.projection import back_project
 from wscn.rgbd.refinement import find_edges, refine
 from wscn.samples import Frame
 
@@ -38,7 +40,7 @@ def main() -> None:
     else:
         config, classes = parse_config(find_config("wscn_cityscapes"), None, []), Cityscapes.classes
         segmenter = Segmenter(
-            config.build_model(len(classes)), classes, choose_device("cpu"), "fp32", config.projection
+            build_model(config, len(classes)), classes, choose_device("cpu"), "fp32", config.projection
         )
     scene = Cityscapes().split(options.data).test[0]
     frame = scene.load()
@@ -67,7 +69,7 @@ def _back_projection(frame: Frame, voxel_size: float = 0.1, max_depth: float = 3
     tensor_image = tensors.RGBDImage(tensors.Image(frame.rgb), tensors.Image(depth))
     matrix = open3d.core.Tensor(intrinsics.intrinsic_matrix)
     contenders = {
-        "wscn": lambda: voxelize_cloud(Projection(max_depth).back_project(frame), voxel_size)[0].grid.positions(),
+        "wscn": lambda: voxelize_cloud(back_project(frame, Projection(max_depth)), voxel_size)[0].grid.positions(),
         "Open3D": lambda: geometry.PointCloud.create_from_rgbd_image(image, intrinsics).voxel_down_sample(voxel_size),
         "Open3D's tensor API": lambda: tensors.PointCloud.create_from_rgbd_image(
             tensor_image, matrix, depth_scale=1, depth_max=max_depth

@@ -13,8 +13,9 @@ from pathlib import Path
 import laspy
 import numpy as np
 
-import wscn
+from wscn.engine.checkpoint import Checkpoint
 from wscn.engine.device import keep_freed_memory
+from wscn.engine.predictor import Segmenter
 from wscn.io.scans.base import CHUNK
 from wscn.samples import PointCloud
 from wscn.synthetic import generate_room
@@ -100,8 +101,9 @@ def _copy(source: Path, out: Path) -> float:
 def _network(checkpoint: str, rooms: list[np.ndarray]) -> tuple[int, float]:
     """Voxels and seconds for one of each room, already merged into voxels. Its time is linear in them."""
     keep_freed_memory()
-    segmenter, rows = wscn.load(checkpoint, "cpu"), np.concatenate(list(_floor(rooms, len(rooms))))
-    cloud = segmenter.model.merge(PointCloud.from_world(rows[:, :3], rows[:, 3:]))[0]
+    segmenter = Segmenter.from_checkpoint(Checkpoint.load(Path(checkpoint)), "cpu")
+    rows = np.concatenate(list(_floor(rooms, len(rooms))))
+    cloud = segmenter.point_model.merge(PointCloud.from_world(rows[:, :3], rows[:, 3:]))[0]
     times = []
     for _ in range(4):
         started = time.perf_counter()

@@ -12,9 +12,10 @@ from benchmarks.timing import interleaved
 from wscn.cli.settings import find_config, parse_config
 from wscn.datasets.generated import write_generated_rooms
 from wscn.datasets.s3dis.raw import annotation_files, read_raw_room
+from wscn.engine.building import build_dataset, build_model, build_split
 from wscn.engine.device import keep_freed_memory
-from wscn.engine.scenes import prepare
 from wscn.engine.trainer import Trainer
+from wscn.samples import PointCloud
 
 
 def main() -> None:
@@ -45,17 +46,22 @@ def _time_loading(root: Path) -> None:
     config = parse_config(
         find_config("wscn_s3dis"), None, [f"--data={root}", f"--dataset.cache={root / 'cache'}", "--device=cpu"]
     )
-    dataset = config.build_dataset()
-    split = config.split(dataset)
-    prepare(split.train)
-    trainer = Trainer(config, dataset.classes, split)
+    dataset = build_dataset(config)
+    split = build_split(config, dataset)
+    trainer = Trainer(config, dataset.classes, split, build_model(config, len(dataset.classes)))
     batches, timings = iter(trainer.batches()), []
     for _ in range(23):
         started = time.perf_counter()
         batch = next(batches)
         loaded = time.perf_counter()
         trainer.step(batch)
-        timings.append((loaded - started, time.perf_counter() - loaded, len(batch)))
+        timings.append(
+            (
+                loaded - started,
+                time.perf_counter() - loaded,
+                sum(len(part) for part in batch if isinstance(part, PointCloud)),
+            )
+        )
     loading, step, points = map(statistics.fmean, zip(*timings[3:], strict=True))
     print(
         f"Loading {points:,.0f} points takes {1e3 * loading:.1f} ms, {loading / step:.1%} of a {1e3 * step:.0f} ms step"

@@ -10,7 +10,8 @@ from benchmarks.scenes import rooms
 from benchmarks.timing import interleaved
 from wscn.cli.settings import find_config, parse_config
 from wscn.datasets import S3DIS, Split
-from wscn.engine.device import keep_freed_memory
+from wscn.engine.building import build_model
+from wscn.engine.device import infer, keep_freed_memory
 from wscn.engine.trainer import Trainer
 from wscn.errors import InputError
 from wscn.samples import PointCloud
@@ -34,7 +35,8 @@ def main() -> None:
     for name, (config, *overrides) in MODELS.items():
         try:
             settings = parse_config(find_config(config), None, [*overrides, "--device=cpu"])
-            trainers[name] = Trainer(settings, S3DIS.classes, Split(scenes, scenes, "benchmark"))
+            model = build_model(settings, len(S3DIS.classes))
+            trainers[name] = Trainer(settings, S3DIS.classes, Split(scenes, scenes, "benchmark"), model)
         except InputError as error:
             print(f"Leaving out {name}: {error}")
 
@@ -53,11 +55,11 @@ def main() -> None:
 
 
 def _infer(trainer: Trainer, cloud: PointCloud) -> None:
-    trainer.segmenter.logits(cloud)
+    infer(trainer.model, cloud, trainer.device, "fp32").per_point()
 
 
 def _train(trainer: Trainer, cloud: PointCloud) -> None:
-    trainer.step(cloud)
+    trainer.step([cloud])
 
 
 if __name__ == "__main__":

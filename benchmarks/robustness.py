@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
+from wscn.engine.building import build_dataset, build_split
 from wscn.engine.checkpoint import Checkpoint
 from wscn.engine.predictor import Segmenter
 from wscn.engine.scan_files import ScanOptions, label_scan
@@ -17,6 +18,7 @@ from wscn.engine.scenes import prepare
 from wscn.io.scans import write_scan
 from wscn.io.scans.base import ADDED, AXES, CHANNELS, ArrayScan, as_records
 from wscn.report.results import percent
+from wscn.rgbd.projection import cloud_of
 from wscn.samples import IGNORE, PointCloud
 from wscn.tasks.metrics import Scores, confusion_matrix
 
@@ -28,9 +30,9 @@ def main() -> None:
     parser.add_argument("checkpoint", type=Path)
     checkpoint = Checkpoint.load(parser.parse_args().checkpoint)
     segmenter, random = Segmenter.from_checkpoint(checkpoint), np.random.default_rng(0)
-    scenes = checkpoint.config.split(checkpoint.config.build_dataset()).test
+    scenes = build_split(checkpoint.config, build_dataset(checkpoint.config)).test
     prepare(scenes)
-    clouds = [segmenter.projection.cloud_of(scene.load()) for scene in scenes]
+    clouds = [cloud_of(scene.load(), segmenter.projection) for scene in scenes]
     rooms = [(cloud.world_xyz(), np.asarray(cloud.rgb), np.asarray(cloud.labels)) for cloud in clouds]
 
     def crowd(room: Arrays) -> Arrays:

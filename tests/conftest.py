@@ -20,6 +20,7 @@ EXAMPLES = int(os.environ.get("TEST_EXAMPLES", "25"))
 settings.register_profile("quick", max_examples=EXAMPLES, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
+pytest_plugins = ["tests.layouts"]
 ROOT = Path(__file__).parent.parent
 
 
@@ -27,6 +28,7 @@ ROOT = Path(__file__).parent.parent
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         folder = tmp_path_factory.mktemp("cache")
+        patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("XDG_CACHE_HOME", str(folder))
         patch.setattr("platformdirs.user_cache_path", lambda name: folder / name)
         yield

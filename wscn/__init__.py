@@ -4,19 +4,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from wscn.engine.depth_estimator import DepthEstimator
     from wscn.engine.predictor import Segmenter
 
 
 def load(
     checkpoint: str | Path = "starter", device: str = "auto", backend: str = "auto", trust_code: bool = False
-) -> "Segmenter":
+) -> "Segmenter | DepthEstimator":
     """A trained model, from a run folder or a checkpoint file. With neither, the starter model for rooms.
 
+    `hub:NAME` loads published GLPN depth weights.
     `backend` replaces the one that it was trained on.
     `trust_code` allows a checkpoint that names a model class outside `wscn` to import it.
     """
     # Imported here, so that `import wscn` and `wscn --help` do not wait for torch.
     from wscn.engine.checkpoint import Checkpoint
-    from wscn.engine.predictor import Segmenter
+    from wscn.engine.predictor import predictor_of
 
-    return Segmenter.from_checkpoint(Checkpoint.load(Path(checkpoint), trust_code).on_backend(backend), device)
+    return predictor_of(Checkpoint.load(Path(checkpoint), trust_code).on_backend(backend), device)

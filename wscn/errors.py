@@ -12,6 +12,10 @@ class DivergedError(RuntimeError):
     """Training met a loss or a gradient that is not finite."""
 
 
+class Stopped(KeyboardInterrupt):
+    """Training saved its state and stopped, on the signal whose number this holds."""
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InputError(message)

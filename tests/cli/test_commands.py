@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from wscn.cli import main
+from wscn.cli import COMMANDS, main
 from wscn.cli.settings import find_config, parse_config
 
 
@@ -17,10 +17,28 @@ def test_demo(tmp_path, monkeypatch, capsys):
     assert f"wscn view {tmp_path}/predictions/" in capsys.readouterr().out
 
 
-def test_help_does_not_wait_for_torch(python):
-    program = "import sys, atexit, wscn.cli; atexit.register(lambda: print('torch' in sys.modules)); wscn.cli.main()"
-    assert python("-c", program, "--help").endswith("False\n")
-    assert python("-c", program, "eval", "--help").endswith("False\n")
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--help"],
+        *([command, "--help"] for command in COMMANDS),
+        ["train", "--cfg=wscn_typo"],
+        ["train", "--cfg=wscn_s3dis", "--model.stem", "8", "--train.epoch=3"],
+        ["train", "--cfg=stdc1_cityscapes", "--images.crop=[100,100]"],
+        ["eval", "--checkpoint=starter", "--train.epochs=2"],
+        ["predict", "nowhere.ply"],
+    ],
+    ids=" ".join,
+)
+def test_help_and_mistakes_do_not_wait_for_torch(python, arguments):
+    program = """
+import sys, wscn.cli
+try:
+    wscn.cli.main()
+except SystemExit as stop:
+    print(stop.code, "torch" in sys.modules)
+"""
+    assert python("-c", program, *arguments).endswith("0 False\n" if "--help" in arguments else "2 False\n")
 
 
 def test_the_scripts(python):

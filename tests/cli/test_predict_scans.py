@@ -10,6 +10,7 @@ import torch
 
 import wscn
 from wscn.cli import main
+from wscn.engine.building import build_model
 from wscn.engine.checkpoint import Checkpoint
 from wscn.engine.scan_files import ScanOptions, label_scan
 from wscn.io.scans import open_scan
@@ -152,7 +153,7 @@ def test_own_classes_by_fine_tuning(run, room, cloud, small, refusal, tmp_path):
 def test_init_keeps_the_head_only_for_the_same_classes(run):
     start = Checkpoint.load(run)
     for classes, kept in ((start.classes, True), (replace(start.classes, names=start.classes.names[::-1]), False)):
-        model = start.config.build_model(len(classes))
+        model = build_model(start.config, len(classes))
         start.initialise(model, classes)
         changed = {name for name, weight in model.state_dict().items() if not torch.equal(weight, start.weights[name])}
         assert changed == (set() if kept else {"unet.classifier.weight", "unet.classifier.bias"})

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from wscn.datasets.augment import Augmentation
+from wscn.config import Augmentation, Projection, Training
+from wscn.datasets.augment.clouds import make_batch
 from wscn.datasets.batches import Batches
+from wscn.datasets.feeds import CloudFeed
 
 OFF = Augmentation(
     **{field.name: 0 for field in fields(Augmentation)}
@@ -14,7 +16,7 @@ OFF = Augmentation(
 
 
 def augment(clouds, seed=0, **changes):
-    return replace(OFF, **changes).make_batch(clouds, np.random.default_rng(seed))
+    return make_batch(replace(OFF, **changes), clouds, np.random.default_rng(seed).spawn(len(clouds)))
 
 
 def test_with_everything_off_a_crop_is_only_centred(cloud):
@@ -42,7 +44,7 @@ def test_turning_and_flipping_are_rigid_and_keep_heights(cloud):
 def test_square_turns_keep_walls_along_the_axes(cloud):
     steps = (cloud.xyz - cloud.xyz[0]).abs()
     swapped = set()
-    for seed in range(8):
+    for seed in range(16):
         xyz = augment([cloud], seed, yaw=180, tilt=5, square=1).xyz
         turned = (xyz - xyz[0]).abs()
         swapped.add(not torch.allclose(turned, steps, atol=1e-4))
@@ -85,9 +87,11 @@ def test_each_lap_draws_every_scene_and_steps_repeat(cloud):
         def __init__(self, size):
             self.load = lambda: cloud[:size]
 
-    batches = Batches([Scene(size) for size in (10, 20, 30, 40)], 2, OFF, seed=3)
-    sizes = [size for step in range(8) for size in batches[step].batch.bincount().tolist()]
+    batches = Batches(
+        [Scene(size) for size in (10, 20, 30, 40)], CloudFeed(OFF, Projection()), Training(batch_size=2), seed=3
+    )
+    sizes = [size for step in range(8) for size in batches[step][0].batch.bincount().tolist()]
     laps = [sizes[start : start + 4] for start in range(0, 16, 4)]
     assert all(sorted(lap) == [10, 20, 30, 40] for lap in laps)
     assert len(set(map(tuple, laps))) > 1
-    assert torch.equal(batches[5].xyz, batches[5].xyz)
+    assert torch.equal(batches[5][0].xyz, batches[5][0].xyz)

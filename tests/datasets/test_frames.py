@@ -1,22 +1,16 @@
 import json
 import shutil
 
-import h5py
 import numpy as np
 import pytest
-from PIL import Image
-from scipy.io import savemat
+from PIL import ExifTags, Image
 
+from tests.layouts import save
 from wscn.cli import main
 from wscn.datasets import SUNRGBD, CamVid, FrameFolder, NYUv2
 from wscn.errors import InputError
 
 NAMES = {1: "floor", 2: "wall", 3: "ceiling"}
-
-
-def save(path, values):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(values).save(path)
 
 
 def train(config, data, out, *settings):
@@ -45,17 +39,8 @@ def test_own_folder_faults_are_named(frames, tmp_path):
         FrameFolder(NAMES).split(root)
 
 
-def test_nyuv2(indoors, small, tmp_path):
-    frame, root = indoors(), tmp_path / "nyu"
-    root.mkdir()
-    raw = np.array([0, 894, 5], np.uint16)[frame.labels]
-    with h5py.File(root / "nyu_depth_v2_labeled.mat", "w") as file:
-        layers = {"images": frame.rgb, "depths": frame.depth, "rawDepths": frame.depth * 0, "labels": raw}
-        for key, layer in layers.items():
-            file[key] = np.stack([layer.T * 0, layer.T, layer.T])
-    savemat(root / "splits.mat", {"trainNdxs": [[2]], "testNdxs": [[3], [1]]})
-    savemat(root / "classMapping40.mat", {"mapClass": [[40, 40, 3, 22, 5, *[1] * 889]]})
-
+def test_nyuv2(nyuv2, indoors, small, tmp_path):
+    frame, root = indoors(), nyuv2
     for dataset in (NYUv2(13), NYUv2(40)):
         read = dataset.split(root).train[0].load()
         assert np.array_equal(read.rgb, frame.rgb)
@@ -64,27 +49,29 @@ def test_nyuv2(indoors, small, tmp_path):
         assert np.array_equal(names[read.labels], np.array(["none", "wall", "chair"])[frame.labels])
     assert not NYUv2(depth="raw").split(root).train[0].load().depth.any()
     metrics = train("wscn_nyuv2", root, tmp_path / "run", *small)
-    assert (metrics["count"], metrics["depth_coverage"]) == ((raw > 0).sum(), 0.5)
+    assert (metrics["count"], metrics["depth_coverage"]) == ((frame.labels > 0).sum(), 0.5)
 
 
-def test_sunrgbd(indoors, small, tmp_path):
-    frame, root, server = indoors(), tmp_path / "sun", "/n/fs/sun3d/data/SUNRGBD/"
-    millimetres, folders = np.rint(frame.depth * 1000).astype(np.uint16), ["kv1/NYUdata/NYU1", "xtion/a/b/c"]
-    for folder in folders:
-        save(root / "SUNRGBD" / folder / "image/i.png", frame.rgb)
-        save(root / "SUNRGBD" / folder / "depth_bfx/d.png", millimetres * 8)
-        (root / "SUNRGBD" / folder / "intrinsics.txt").write_text("77 0 46\n0 78 36\n0 0 1\n")
-    metadata, splits = (root / "SUNRGBDtoolbox" / name for name in ("Metadata", "traintestSUNRGBD"))
-    metadata.mkdir(parents=True)
-    splits.mkdir()
-    entries = [(f"{server}{folder}//image/i.png", "i.png", "d.png") for folder in folders]
-    fields = [(name, object) for name in ("rgbpath", "rgbname", "depthname")]
-    savemat(metadata / "SUNRGBDMeta.mat", {"SUNRGBDMeta": np.array(entries, fields)})
-    savemat(splits / "allsplit.mat", {"alltrain": np.array([f"{server}{folders[1]}/"], object)})
-    with h5py.File(metadata / "SUNRGBD2Dseg.mat", "w") as file:
-        links = [[file.create_dataset(f"#refs#/{shift}", data=frame.labels.T + shift).ref] for shift in (0.0, 35.0)]
-        file.create_dataset("SUNRGBD2Dseg/seglabel", data=links, dtype=h5py.ref_dtype)
+def test_nyuv2_as_images(frames, tmp_path):
+    root = shutil.copytree(frames, tmp_path / "nyu")
+    for folder in list(root.glob("*/label")):
+        folder.rename(folder.with_name("label13"))
+    read, expected = (dataset.split(root).test[0].load() for dataset in (NYUv2(), FrameFolder(NAMES)))
+    assert np.array_equal(read.labels, expected.labels)
 
+
+def test_a_photograph_is_read_upright(indoors, tmp_path):
+    frame, tags = indoors(), Image.Exif()
+    tags[ExifTags.Base.Orientation] = 6
+    for name in "ab":
+        save(tmp_path / f"labels/{name}.png", frame.labels.astype(np.uint8) + 1)
+        (tmp_path / "images").mkdir(exist_ok=True)
+        Image.fromarray(np.rot90(frame.rgb)).save(tmp_path / f"images/{name}.png", exif=tags)
+    assert np.array_equal(FrameFolder(NAMES, has_depth=False).split(tmp_path).test[0].load().rgb, frame.rgb)
+
+
+def test_sunrgbd(sunrgbd, indoors, small, tmp_path):
+    frame, root, folders = indoors(), sunrgbd, ["kv1/NYUdata/NYU1", "xtion/a/b/c"]
     split = SUNRGBD().split(root)
     assert [scene.name for scene in (*split.test, *split.train)] == folders
     read = split.train[0].load()
@@ -109,26 +96,6 @@ def test_camvid_in_both_layouts(small, tmp_path):
         assert split.test[0].load().labels.tolist() == [[3, 8, -1, -1]]
     metrics = train("wscn_cityscapes", tmp_path / "segnet", tmp_path / "run", *small, "--dataset=CamVid")
     assert (metrics["count"], metrics["depth_coverage"]) == (2, 0)
-
-
-@pytest.fixture(scope="module")
-def cityscapes(render, tmp_path_factory):
-    root = tmp_path_factory.mktemp("cityscapes")
-    for index, split in enumerate(["train", "train", "val", "val"]):
-        frame = render([(2, 0.0, 0), (1, 6.0 + index, 1)], pitch=2, size=(128, 64))
-        camera, stem = frame.camera, f"{split}/town/town_000000_00001{index}"
-        disparity = (2.0 * camera.fx / frame.depth * 256 + 1).astype(np.uint16)
-        disparity[:4], disparity[:, :9] = 0, 0
-        ids = np.array([7, 11, 23], np.uint8)[frame.labels]
-        ids[-3:], ids[20:30, 30:33] = 1, 17  # the ego vehicle, and a pole that the image does not show
-        save(root / f"leftImg8bit/{stem}_leftImg8bit.png", frame.rgb)
-        save(root / f"disparity/{stem}_disparity.png", disparity)
-        save(root / f"gtFine/{stem}_gtFine_labelIds.png", ids)
-        intrinsic = {"fx": camera.fx, "fy": camera.fy, "u0": camera.cx, "v0": camera.cy}
-        extrinsic = {"baseline": 2.0, "x": 0, "y": 0, "z": 1.5, "yaw": 0, "pitch": np.radians(2), "roll": 0}
-        (root / f"camera/{stem}").parent.mkdir(parents=True, exist_ok=True)
-        (root / f"camera/{stem}_camera.json").write_text(json.dumps({"intrinsic": intrinsic, "extrinsic": extrinsic}))
-    return root
 
 
 def test_the_official_cityscapes_scorer_agrees(cityscapes, small, optional, tmp_path):

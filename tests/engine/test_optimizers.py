@@ -1,6 +1,6 @@
 import torch
 
-from wscn.engine.config import Training
+from wscn.config import Training
 from wscn.engine.optimizers import build_optimizer, orthogonalise
 
 

@@ -3,9 +3,10 @@ import json
 import numpy as np
 import pytest
 
+from wscn.config import Projection
 from wscn.errors import InputError
 from wscn.io.frames import Sensor
-from wscn.rgbd.projection import Projection
+from wscn.rgbd.projection import back_project
 from wscn.samples import Camera
 
 PLAIN = {"fx": 5, "fy": 6, "cx": 2, "cy": 1}
@@ -49,7 +50,7 @@ def test_cityscapes_disparity_and_extrinsics():
     stored = np.array([[0, 1, 2, 2561], [2561] * 4], np.uint16)
     frame = Sensor.from_values({"intrinsic": intrinsic, "extrinsic": extrinsic}).frame(RGB, stored)
     assert frame.depth[0].tolist() == pytest.approx([0, np.inf, 121_235, 47.36], rel=1e-3)
-    cloud = Projection(max_depth=300).back_project(frame)
+    cloud = back_project(frame, Projection(max_depth=300))
     assert cloud.measured[:4].tolist() == [False, False, False, True]
     # Along the optical axis: turned a little to the right, and pitched down.
     assert cloud.xyz[6].tolist() == pytest.approx([1.7 + 47.31, 0.1 - 0.923, 1.22 - 1.799], abs=0.01)

@@ -1,8 +1,10 @@
+import itertools
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from wscn.models.dpa import SparseDPA
+from wscn.models.dpa import CrissCrossDPA, SparseDPA
 from wscn.sparse import voxelize
 
 
@@ -59,3 +61,36 @@ def test_no_tensor_grows_as_neighbours_times_channels():
     with Watch():
         layer(x).features.sum().backward()
     assert max(sizes) == x.features.numel()
+
+
+def attend_pixel_by_pixel(layer, x, depth, axes):
+    _, _, height, width = x.shape
+    values, y = layer.widen(layer.value(x.movedim(1, 3))), x.movedim(1, 3).clone()
+    scales = layer.scales * torch.tensor([30 * ("depth" in axes), 7 * ("x" in axes), 7 * ("y" in axes)])
+
+    def query(image, row, column):
+        place = [min(depth[image, row, column] / 10, 1), 2 * column / (width - 1) - 1, 2 * row / (height - 1) - 1]
+        return scales * torch.tensor(place, dtype=x.dtype)
+
+    for here in itertools.product(range(len(x)), range(height), range(width)):
+        image, row, column = here
+        cross = {(image, row, other) for other in range(width)} | {(image, other, column) for other in range(height)}
+        cross = [there for there in cross if "depth" not in axes or (depth[there] > 0) == (depth[here] > 0)]
+        shares = torch.stack([-(query(*here) - query(*there)).norm() for there in cross]).softmax(0)
+        y[here] += shares @ torch.stack([values[there] for there in cross])
+    return y.movedim(3, 1)
+
+
+@pytest.mark.parametrize(
+    ("axes", "rank"), [(("depth", "x", "y"), None), (("depth", "y"), 2), (("depth",), None), (("x",), 3)]
+)
+def test_criss_cross_equals_brute_force(axes, rank):
+    torch.manual_seed(0)
+    layer = CrissCrossDPA(5, axes, max_depth=10, rank=rank).double()
+    layer.scales.detach().copy_(torch.tensor([0.1, 0.3, 0.2]))
+    x, depth = torch.randn(2, 5, 4, 6, dtype=torch.float64, requires_grad=True), 12 * torch.rand(2, 4, 6).double()
+    depth[0, 1, :3], depth[1, 2, 2] = 0, torch.inf
+    actual = layer(x, depth.repeat_interleave(3, 1).repeat_interleave(3, 2))
+    expected, slope = attend_pixel_by_pixel(layer, x, depth, axes), torch.randn_like(x)
+    torch.testing.assert_close(actual, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y, [x, *layer.parameters()], slope) for y in (actual, expected)))

@@ -5,14 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wscn.datasets.augment import Augmentation
+from wscn.config import Augmentation, Projection
+from wscn.datasets.augment.clouds import make_batch
 from wscn.rgbd.gravity import level
-from wscn.rgbd.projection import Projection, project
+from wscn.rgbd.projection import back_project, coverage, project
 from wscn.samples import Frame
 
 
 def points(frame, **settings):
-    return Projection(**settings).back_project(frame).xyz.numpy().reshape(*frame.rgb.shape)
+    return back_project(frame, Projection(**settings)).xyz.numpy().reshape(*frame.rgb.shape)
 
 
 def pixels(frame):
@@ -65,18 +66,20 @@ def test_contraction_keeps_rays_and_bounds_the_sky(render):
 def test_pixels_without_depth_are_marked_and_take_the_farther_side(indoors):
     depth = np.array([[0, 0, 0, 0, 0], [np.nan, 2, 0, 3, -1], [1, 5000, np.inf, 0, 1]], np.float32)
     frame = Frame(np.zeros((3, 5, 3), np.uint8), depth, indoors(posed=True).camera)
-    cloud = Projection(max_depth=20).back_project(frame)
+    cloud = back_project(frame, Projection(max_depth=20))
     filled = project(cloud.xyz.numpy(), frame.camera)[:, 2].reshape(3, 5)
     assert np.allclose(filled, [[2, 2, 3, 3, 3], [2, 2, 3, 3, 3], [1, 20, 20, 20, 1]], atol=1e-4)
     assert np.flatnonzero(cloud.measured).tolist() == [6, 8, 10, 14]
-    assert Projection().coverage(frame) == 4 / 15
+    assert coverage(frame, Projection()) == 4 / 15
     assert np.isfinite(points(replace(frame, depth=np.zeros_like(depth)))).all()
 
 
 def test_augmentation_moves_the_camera_with_the_points(indoors):
     frame = indoors(pitch=9, posed=True)
-    cloud = Projection().back_project(frame)
-    batch = Augmentation(crop=None, thin=0, mix=0, jitter=0).make_batch([cloud, cloud], np.random.default_rng(0))
+    cloud = back_project(frame, Projection())
+    batch = make_batch(
+        Augmentation(crop=None, thin=0, mix=0, jitter=0), [cloud, cloud], np.random.default_rng(0).spawn(2)
+    )
     for index, camera in enumerate(batch.cameras.numpy()):
         seen = batch.xyz[batch.batch == index].numpy() @ camera[:, :3].T + camera[:, 3]
         assert np.allclose(seen[:, 2], frame.depth.ravel(), atol=1e-4)

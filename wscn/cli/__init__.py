@@ -4,14 +4,15 @@ import argparse
 import importlib
 import importlib.metadata
 import logging
+import os
 import sys
 from collections.abc import Sequence
 
-from wscn.errors import DivergedError, InputError
+from wscn.errors import DivergedError, InputError, Stopped
 
 COMMANDS = {  # name: (module, summary)
     "demo": ("demo", "train on generated rooms and write a report, in about three minutes"),
-    "predict": ("predict", "label your own scans, or RGB-D frames"),
+    "predict": ("predict", "label your own scans, frames or photographs, or estimate their depth"),
     "train": ("train", "train a model from a config, then evaluate it"),
     "eval": ("evaluate", "score a checkpoint on every point or pixel of the test scenes"),
     "view": ("view", "show a scan in a window, or save a picture of it"),
@@ -33,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     module, _ = COMMANDS[parser.parse_args(arguments[:1]).command]
 
     log, handler = logging.getLogger("wscn"), _PrintHandler()
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.WARNING)  # torchrun's first reports
     log.addHandler(handler)
     try:
         importlib.import_module(f"wscn.cli.{module}").main(arguments[1:])
@@ -41,6 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.exit(2, f"error: {error}\n")
     except DivergedError as error:
         parser.exit(1, f"error: {error}\n")
+    except Stopped as stop:
+        parser.exit(128 + stop.args[0], "Stopped, with the checkpoint saved.\n")
     except KeyboardInterrupt:
         parser.exit(130, "Interrupted.\n")
     finally:

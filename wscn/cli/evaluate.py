@@ -7,6 +7,8 @@ from pathlib import Path
 from wscn.cli.paths import unused
 from wscn.errors import require
 
+_SETTINGS = ("--model.backend", "--holdout", "--eigen_crop", "--images.size", "--images.inference_scale")
+
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("wscn eval", description=__doc__)
@@ -22,24 +24,32 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "--save-predictions", action="store_true", help="write a PLY file or a label image for each scene"
     )
+    parser.add_argument("--depth-checkpoint", help="a depth model that gives every frame its depth")
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda and so on")
     parser.add_argument("--trust-code", action="store_true", help="let the checkpoint import classes outside wscn")
     options, overrides = parser.parse_known_args(arguments)
+    for flag in (argument.partition("=")[0] for argument in overrides if argument.startswith("-")):
+        if not flag.startswith("--dataset") and flag not in _SETTINGS:
+            parser.error(f"unrecognized argument {flag}; only --dataset.*, {', '.join(_SETTINGS)} can change")
 
     from wscn.cli.process import prepare_process
     from wscn.cli.settings import parse_config
-    from wscn.engine.checkpoint import STARTER, Checkpoint, checkpoint_file
+    from wscn.engine import processes
+    from wscn.engine.checkpoint import Checkpoint, checkpoint_file
     from wscn.engine.evaluator import evaluate
 
-    for flag in (argument.partition("=")[0] for argument in overrides if argument.startswith("-")):
-        if not flag.startswith("--dataset.") and flag not in ("--model.backend", "--holdout"):
-            parser.error(f"unrecognized argument {flag}; only --dataset.*, --model.backend and --holdout can change")
     file = checkpoint_file(options.checkpoint)
     checkpoint = Checkpoint.load(file, options.trust_code)
     config = parse_config(None, checkpoint.config, overrides) if overrides else checkpoint.config
-    config = replace(config, data=options.data or config.data, device=options.device)
+    config = replace(
+        config,
+        data=options.data or config.data,
+        device=options.device,
+        depth_checkpoint=options.depth_checkpoint or config.depth_checkpoint,
+    )
     prepare_process()
-    out = options.out or unused((Path() if options.checkpoint == Path(STARTER) else file.parent) / "eval")
+    beside = file.parent if options.checkpoint.exists() else Path()  # the starter and hub weights have no folder
+    out = processes.gather(options.out or unused(beside / "eval"))[0]
     theirs = checkpoint_file(out)
     require(not theirs.is_file() or theirs.samefile(file), f"{out}: it holds other results; choose another --out")
     evaluate(replace(checkpoint, config=config), file, out, options.tta, options.refine, options.save_predictions)

@@ -1,9 +1,12 @@
-"""Label scans, or RGB-D frames. A scan comes back with all that it held, plus `label` and `confidence`."""
+"""Label scans, RGB-D frames or photographs; with a depth model, estimate the photographs' depth.
+
+A scan comes back with all that it held, plus `label` and `confidence`.
+"""
 
 import argparse
 import logging
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from wscn.cli.paths import require_free
 from wscn.cli.scan_options import add_scan_options
@@ -21,36 +24,39 @@ def main(arguments: list[str]) -> None:
     import numpy as np
     import torch
 
-    from wscn.cli.predict_jobs import frame_jobs, is_for_frames, scan_jobs
+    from wscn.cli.predict_jobs import is_for_frames, plan_jobs
     from wscn.cli.process import prepare_process
+    from wscn.engine import processes
     from wscn.engine.checkpoint import STARTER, Checkpoint
-    from wscn.engine.predictor import Segmenter
+    from wscn.engine.predictor import Segmenter, predictor_of
     from wscn.report.terminal import print_counts
 
-    checkpoint, is_frames = Checkpoint.load(options.checkpoint, options.trust_code), is_for_frames(options)
-    if is_frames and not options.depth:
-        is_flat = checkpoint.config.build_dataset().is_flat
-        require(is_flat, f"{options.inputs[0]}: this model needs the image's --depth and --camera")
-    jobs = frame_jobs(options) if is_frames else scan_jobs(options)
+    prepare_process()
+    checkpoint = Checkpoint.load(options.checkpoint, options.trust_code)
+    predictor = predictor_of(checkpoint.on_backend("auto"), options.device)
+    jobs, is_frames = plan_jobs(options, predictor), is_for_frames(options)
     inputs, outputs = [path for job in jobs for path in job.inputs], [path for job in jobs for path in job.outputs]
     require_free(outputs, inputs, options.overwrite)
+    processes.wait()  # so that none takes another's output for an earlier one
 
     if options.checkpoint == Path(STARTER):
         log.info("Using the starter model, which knows indoor rooms only. For anything else, train your own.")
-    prepare_process()
-    segmenter = Segmenter.from_checkpoint(checkpoint.on_backend("auto"), options.device)
-    segmenter, counts, failures = replace(segmenter, tile_size=options.tile_size or segmenter.tile_size), [], []
-    for job in jobs:
+    counts: list[Any] = []
+    failures: list[Any] = []
+    for job in processes.share(jobs):
         try:
-            counts.append(job.run(segmenter))
-            log.info("Wrote %s", ", ".join(map(str, job.outputs)))
+            counts.append(job.run())
+            print(f"Wrote {', '.join(map(str, job.outputs))}", flush=True)
         except InputError as error:  # one bad file should not cost the rest of a batch
             failures.append(str(error))
         except (MemoryError, torch.OutOfMemoryError):
-            failures.append(f"{job.inputs[0]}: there is too little memory for it; try a smaller --tile-size")
-    if counts:
-        print_counts(segmenter.classes, np.sum(counts, 0), "Pixels" if is_frames else "Points")
-    require(not failures, "\n".join(failures))
+            advice = "shrink the image" if is_frames else "try a smaller --tile-size"
+            failures.append(f"{job.inputs[0]}: there is too little memory for it; {advice}")
+    counts, failures = ([item for own in processes.gather(items) for item in own] for items in (counts, failures))
+    if processes.is_leader():
+        if counts and isinstance(predictor, Segmenter):
+            print_counts(predictor.classes, np.sum(counts, 0), "Pixels" if is_frames else "Points")
+        require(not failures, "\n".join(failures))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -69,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
         "--checkpoint",
         type=Path,
         default="starter",
-        help="a run folder or file (default: the starter model, for rooms)",
+        help="a run folder, a file or hub:NAME (default: the starter model, for rooms)",
     )
     parser.add_argument("--overwrite", action="store_true", help="replace earlier outputs; inputs are never replaced")
     parser.add_argument("--tta", action="store_true", help="average over turned and mirrored views")
@@ -82,6 +88,9 @@ def _parser() -> argparse.ArgumentParser:
     scans.add_argument("--tile-size", type=int, metavar="VOXELS", help="the most to label at once (default: 700000)")
     frames = parser.add_argument_group("frames")
     frames.add_argument("--depth", type=Path, help="the depth map, or a folder of them")
+    frames.add_argument(
+        "--depth-checkpoint", type=Path, metavar="MODEL", help="estimate the depth with this run, file or hub:NAME"
+    )
     frames.add_argument("--camera", type=Path, metavar="JSON", help="fx, fy, cx and cy, or a folder of such files")
     frames.add_argument(
         "--depth-scale", type=float, help="stored units in a metre (default: 1000 for integers, 1 for floats)"

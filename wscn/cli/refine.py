@@ -28,7 +28,9 @@ def main(arguments: list[str]) -> None:
     from wscn.io.images import open_image, pack_colours, read_rgb, write_image
     from wscn.rgbd.refinement import refine
 
-    rgb, image = read_rgb(options.image), open_image(options.labels)
+    rgb, image = read_rgb(options.image, upright=True), open_image(options.labels)
+    if rgb.shape[1::-1] != image.size:  # labels that came through depth lie as the sensor stored them
+        rgb = read_rgb(options.image)
     with naming(options.labels):
         require(image.format != "JPEG" and image.mode != "F", "labels must be whole numbers, saved without loss")
         stored = np.asarray(image)

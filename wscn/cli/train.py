@@ -4,10 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from wscn.cli.process import prepare_process
-from wscn.cli.settings import find_config, parse_config
-from wscn.engine.checkpoint import FILE_NAME, Checkpoint
-from wscn.engine.training import train
+from wscn.cli.settings import find_config, parse_config, show_help
 from wscn.errors import require
 
 log = logging.getLogger(__name__)
@@ -22,16 +19,21 @@ def main(arguments: list[str]) -> None:
     options, overrides = parser.parse_known_args(arguments)
     if {"-h", "--help"} & set(overrides):
         print(parser.format_help())
-        parse_config(None, None, overrides)
-
-    elif any(argument.partition("=")[0].endswith(".help") for argument in overrides):
-        parse_config(None, None, overrides)
+        show_help(["--help"])
+    if any(argument.partition("=")[0].endswith(".help") for argument in overrides):
+        show_help(overrides)
 
     require(options.cfg or (options.resume and options.out), "give a config, such as --cfg wscn_s3dis")
     file = find_config(options.cfg) if options.cfg else None
     out = options.out or Path("runs") / Path(options.cfg).stem
+    config = None if options.resume else parse_config(file, None, overrides)
+
+    from wscn.cli.process import prepare_process
+    from wscn.engine.checkpoint import FILE_NAME, Checkpoint
+    from wscn.engine.training import train
+
     resume = Checkpoint.load(out / FILE_NAME, options.trust_code) if options.resume else None
-    config = parse_config(file, resume.config if resume else None, overrides)
+    config = config or parse_config(file, resume.config if resume else None, overrides)
     prepare_process()
     try:
         train(config, out, resume, trust_code=options.trust_code)

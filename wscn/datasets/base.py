@@ -71,3 +71,6 @@ class Dataset(ABC):
     @abstractmethod
     def split(self, root: Path) -> Split:
         """Find the scenes under `root` and divide them, without reading any."""
+
+    def require_plausible(self, sample: Sample, grain: float) -> None:  # noqa: B027
+        """Refuse a scene that seems to be in another unit than a 3D model of this `grain` expects."""

@@ -1,36 +1,50 @@
 """The stream of training batches."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import torch.utils.data
 
-from wscn.datasets.augment import Augmentation
+from wscn.config import Training
 from wscn.datasets.base import Scene
-from wscn.rgbd.gravity import level
-from wscn.rgbd.projection import Projection
-from wscn.samples import Frame, PointCloud
+from wscn.datasets.feeds import Feed
+from wscn.samples import Batch
 
 
 @dataclass(frozen=True)
-class Batches(torch.utils.data.Dataset[PointCloud]):
-    """A step's batch depends on the seed and the step alone, so resuming and workers change nothing."""
+class Batches(torch.utils.data.Dataset[list[Batch]]):
+    """By step: one process's part of each batch that the step accumulates.
+
+    A crop depends on the seed and its place in the stream alone, so resuming, workers and processes change none.
+    """
 
     scenes: Sequence[Scene]
-    size: int
-    augmentation: Augmentation
+    feed: Feed
+    settings: Training
     seed: int
-    projection: Projection = field(default_factory=Projection)
+    rank: int = 0
+    processes: int = 1
 
-    def __getitem__(self, step: int) -> PointCloud:
-        random, clouds = np.random.default_rng([self.seed, 0, step]), []
-        for draw in range(step * self.size, (step + 1) * self.size):
-            sample = self._scene(draw).load()
-            if isinstance(sample, Frame):  # levelled first, since a window may show no floor
-                sample = self.augmentation.cut_frame(level(sample), random)
-            clouds.append(self.projection.cloud_of(sample))
-        return self.augmentation.make_batch(clouds, random)
+    @property
+    def stride(self) -> int:
+        """Steps that are taken as one, where a batch is too small to give every process a part."""
+        return -(-self.processes * self._together // self.settings.batch_size)
+
+    @property
+    def _together(self) -> int:
+        return min(self.feed.together, self.settings.batch_size)
+
+    def __getitem__(self, step: int) -> list[Batch]:
+        size, passes = self.settings.crops_per_step, self.settings.accumulate
+        draws = range(step * size, (step + self.stride) * size)
+        groups, parts = -(-len(draws) // self._together), self.processes * passes
+        cuts = [part * groups // parts * self._together for part in range(parts + 1)]
+        return [self._batch(draws[cuts[part] : cuts[part + 1]]) for part in range(self.rank, parts, self.processes)]
+
+    def _batch(self, draws: range) -> Batch:
+        randoms = [np.random.default_rng([self.seed, 0, draw]) for draw in draws]
+        return self.feed.augmented([self._scene(draw).load() for draw in draws], randoms)
 
     def _scene(self, draw: int) -> Scene:
         """Every scene is drawn once before any is drawn again."""

@@ -16,6 +16,10 @@ from wscn.samples import PointCloud
 _VERSION = 2  # raise it when parsing changes
 
 
+def cache_folder(chosen: str | None) -> Path:
+    return platformdirs.user_cache_path("wscn") / "scenes" if chosen is None else Path(chosen).expanduser()
+
+
 @dataclass(frozen=True)
 class CacheEntry:
     path: Path
@@ -23,9 +27,8 @@ class CacheEntry:
     @classmethod
     def for_source(cls, source: Path, settings: str, folder: str | None) -> "CacheEntry":
         """One entry per source and parser settings, so that an edited source replaces its old entry."""
-        root = platformdirs.user_cache_path("wscn") / "scenes" if folder is None else Path(folder).expanduser()
         digest = hashlib.sha256(repr((str(source.resolve()), settings)).encode()).hexdigest()
-        return cls(root / f"{source.stem}-{digest[:16]}.pt")
+        return cls(cache_folder(folder) / f"{source.stem}-{digest[:16]}.pt")
 
     def refresh(self, files: Iterable[Path], parse: Callable[[], PointCloud]) -> None:
         """Parse again unless the entry is whole and `files` are as they were."""

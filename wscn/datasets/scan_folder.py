@@ -14,8 +14,9 @@ from wscn.errors import naming, require
 from wscn.io.scans import FORMATS, open_scan, scans_among
 from wscn.io.scans.base import MOST_POINTS_IN_MEMORY
 from wscn.io.scans.clouds import read_cloud
+from wscn.io.scans.plausibility import require_plausible
 from wscn.io.scans.units import Unit, Up
-from wscn.samples import Numbering, PointCloud
+from wscn.samples import Numbering, Placement, PointCloud, Sample
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,11 @@ class ScanFolder(Dataset):
             return Split.last_fifth([self._scene(root, file) for file in files], "scans")
         rest, end = (self._scene(files[0].parent, files[0], part) for part in ("rest", "end"))
         return Split([rest], [end], "one scan, scored on the last fifth of its points along its longer side")
+
+    def require_plausible(self, sample: Sample, grain: float) -> None:
+        assert isinstance(sample, PointCloud)
+        known = self.unit is not None, self.up is not None
+        require_plausible(Placement.of(sample.xyz.numpy(), None), len(sample), grain, *known, "--dataset.")
 
     def _scene(self, root: Path, file: Path, part: str = "") -> ScanScene:
         name = file.relative_to(root).as_posix() + (part and f"-{part}")

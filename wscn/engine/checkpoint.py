@@ -9,16 +9,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wscn.engine.config import Config
+from wscn.config import Config, Imaging, Precision
+from wscn.engine.building import build_model
+from wscn.engine.device import choose_device
 from wscn.errors import InputError, naming, require
 from wscn.io.atomic import write_atomically
-from wscn.models import PointModel
+from wscn.models import Model
+from wscn.models.frames.glpdepth import read_glpn
 from wscn.report.results import Epoch
 from wscn.samples import LabelSet
 
 FORMAT_VERSION = 1
 FILE_NAME = "last.pt"
 STARTER = "starter"  # names the checkpoint that ships with the package
+HUB = "hub:"  # starts the name or the folder of GLPN weights that transformers saved
 
 
 @dataclass(frozen=True)
@@ -30,13 +34,18 @@ class Checkpoint:
     trained_on: list[str] = field(default_factory=list)  # scene names
     training_state: dict[str, Any] | None = None  # what resuming needs; None once training has ended
 
-    def build_model(self) -> PointModel:
+    def build_model(self) -> Model:
         try:
-            model = self.config.build_model(len(self.classes))
+            model = build_model(self.config, len(self.classes))
             model.load_state_dict(self.weights)
-        except (RuntimeError, TypeError) as error:
+        except (RuntimeError, TypeError, KeyError) as error:
             raise InputError(f"the checkpoint does not fit {self.config.model['class_path']}: {error}") from None
         return model
+
+    def ready_on(self, device: str) -> tuple[Model, torch.device, Precision]:
+        """The model for inference. On the CPU that is always in full precision."""
+        target = choose_device(device)
+        return self.build_model().to(target), target, self.config.train.precision if target.type == "cuda" else "fp32"
 
     def on_backend(self, backend: str) -> "Checkpoint":
         """The same, for a machine that may lack the kernels that it was trained on."""
@@ -45,11 +54,11 @@ class Checkpoint:
             model["init_args"]["backend"] = backend
         return replace(self, config=replace(self.config, model=model))
 
-    def initialise(self, model: PointModel, classes: LabelSet) -> None:
+    def initialise(self, model: Model, classes: LabelSet) -> None:
         """Start `model` from these weights. With other classes, its last layer stays as it is."""
         own = model.state_dict()
         # The last layer is whatever changes shape with the number of classes.
-        wider = self.config.build_model(len(self.classes) + 1).state_dict()
+        wider = build_model(self.config, len(self.classes) + 1).state_dict()
         head = {name for name, weight in self.weights.items() if weight.shape != wider[name].shape}
         kept = {
             name: weight
@@ -76,6 +85,8 @@ class Checkpoint:
     @classmethod
     def load(cls, path: Path, trust_code: bool = False) -> "Checkpoint":
         """From a file or a run folder. Classes outside `wscn` are refused unless `trust_code` is set."""
+        if str(path).startswith(HUB):
+            return cls._from_glpn(str(path).removeprefix(HUB))
         path = checkpoint_file(path)
         with naming(path):
             content = read_torch_file(path)
@@ -95,6 +106,24 @@ class Checkpoint:
                     "--trust-code (trust_code=True in Python)",
                 )
         return checkpoint
+
+    @classmethod
+    def _from_glpn(cls, name: str) -> "Checkpoint":
+        settings, weights = read_glpn(name if Path(name).is_dir() else Path(name).as_posix())
+        config = Config(
+            model={"class_path": "wscn.models.GLPDepth", "init_args": settings},
+            dataset={"class_path": "wscn.datasets.NYUv2", "init_args": {}},
+            data="data/nyuv2",
+            eigen_crop=True,
+            images=Imaging(size=(640, 480)),
+        )
+        return cls(config, LabelSet((), ()), weights)
+
+
+def absolute(name: str) -> str:
+    """A checkpoint's name that holds from any working folder."""
+    prefix, path = HUB * name.startswith(HUB), Path(name.removeprefix(HUB)).expanduser()
+    return f"{prefix}{path.absolute()}" if path.exists() else name
 
 
 def checkpoint_file(path: Path) -> Path:

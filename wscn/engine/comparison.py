@@ -13,14 +13,19 @@ from wscn.datasets import S3DIS
 from wscn.errors import InputError, require
 from wscn.report import published
 from wscn.report.comparison import Comparison, Figure, Row
-from wscn.report.results import Metrics, Protocol, caveats, counted
+from wscn.report.results import DEPTH_SCORES, DepthMetrics, Metrics, Protocol, caveats, counted
 from wscn.tasks.metrics import Scores, mean_of_present
 
 
 class _Run(NamedTuple):
     path: Path
-    metrics: Metrics
+    metrics: Any  # `Results`
     protocol: Protocol
+
+    @property
+    def classes(self) -> list[str]:
+        """Empty for depth."""
+        return list(self.metrics.get("iou", ()))
 
 
 def compare(paths: Sequence[Path]) -> Comparison:
@@ -36,8 +41,8 @@ def compare(paths: Sequence[Path]) -> Comparison:
     rows = [
         _row(_name(run, samples), list(seeds.values())) for run, seeds in zip(samples, recipes.values(), strict=True)
     ]
-    protocol, classes = runs[0].protocol, list(runs[0].metrics["iou"])
-    split = protocol["split"] if len(folds) == 1 else f"{len(folds)} folds, with their confusion matrices pooled"
+    protocol, classes = runs[0].protocol, runs[0].classes
+    split = protocol["split"] if len(folds) == 1 else f"{len(folds)} folds, pooled"
     points = sum(run.metrics["count"] for run in folds)
     notes = [note for run in runs for note in caveats(run.protocol)]
     notes.append(f"Timed on: {'; '.join(sorted({run.protocol['hardware'] for run in runs}))}.")
@@ -56,10 +61,9 @@ def _read(path: Path) -> _Run:
     require(file.is_file(), f"{file}: no such file; a run gets it when training ends, or from `wscn eval --out`")
     try:
         metrics = json.loads(file.read_bytes())
-        missing = (Metrics.__required_keys__ - metrics.keys()) | (
-            Protocol.__required_keys__ - metrics["protocol"].keys()
-        )
-        square = np.array(metrics["confusion"], np.int64).shape == (len(metrics["iou"]),) * 2
+        missing = Protocol.__required_keys__ - metrics["protocol"].keys()
+        missing |= (DepthMetrics if "depth" in metrics else Metrics).__required_keys__ - metrics.keys()
+        square = "depth" in metrics or np.array(metrics["confusion"], np.int64).shape == (len(metrics["iou"]),) * 2
     except (ValueError, KeyError, AttributeError, TypeError) as error:
         raise InputError(f"{file}: not the metrics of a wscn evaluation ({error})") from None
     require(not missing, f"{file}: it lacks {', '.join(sorted(missing))}; evaluate the run again")
@@ -78,7 +82,7 @@ def _recipe(run: _Run) -> dict[str, Any]:
 
 
 def _require_same_data_set(runs: list[_Run]) -> None:
-    kinds = [(run.protocol["dataset"], list(run.metrics["iou"])) for run in runs]
+    kinds = [(run.protocol["dataset"], run.classes, run.metrics.get("eigen_crop")) for run in runs]
     for run, kind in zip(runs, kinds, strict=True):
         require(
             kind == kinds[0], f"{runs[0].path} and {run.path} were scored on different data sets, so cannot be compared"
@@ -122,13 +126,12 @@ def _name(run: _Run, everyone: list[_Run]) -> str:
 
 
 def _row(name: str, seeds: list[list[_Run]]) -> Row:
-    scores = [Scores(np.sum([run.metrics["confusion"] for run in folds], axis=0)) for folds in seeds]
+    scores, iou = _label_figures(seeds) if seeds[0][0].classes else (_depth_figures(seeds), [])
     costs = [run.metrics["cost"] for folds in seeds for run in folds]
     return Row(
         name=name,
-        macc=_over_seeds(score.macc for score in scores),
-        miou=_over_seeds(score.miou for score in scores),
-        iou=[_over_seeds(values) for values in zip(*(score.iou for score in scores), strict=True)],
+        scores=scores,
+        iou=iou,
         seeds=len(seeds),
         parameters=costs[0]["parameters"],
         training_minutes=mean_of_present(cost["training_minutes"] for cost in costs),
@@ -137,13 +140,29 @@ def _row(name: str, seeds: list[list[_Run]]) -> Row:
     )
 
 
-def _over_seeds(fractions: Iterable[float | None]) -> Figure:
-    values = [100 * value for value in fractions if value is not None]
-    return Figure(mean_of_present(values), statistics.stdev(values) if len(values) > 1 else None)
+def _label_figures(seeds: list[list[_Run]]) -> tuple[dict[str, Figure], list[Figure]]:
+    pooled = [Scores(np.sum([run.metrics["confusion"] for run in folds], axis=0)) for folds in seeds]
+    means = {key: _over_seeds(getattr(scores, key) for scores in pooled) for key in ("macc", "miou")}
+    return means, [_over_seeds(values) for values in zip(*(scores.iou for scores in pooled), strict=True)]
+
+
+def _depth_figures(seeds: list[list[_Run]]) -> dict[str, Figure]:
+    def pooled(folds: list[_Run], key: str) -> float | None:
+        frames = sum(run.metrics["frames"] for run in folds)
+        return (
+            sum((run.metrics["depth"][key] or 0) * run.metrics["frames"] for run in folds) / frames if frames else None
+        )
+
+    return {key: _over_seeds((pooled(folds, key) for folds in seeds), 1, ".3f") for key in DEPTH_SCORES}
+
+
+def _over_seeds(found: Iterable[float | None], scale: float = 100, form: str = ".1f") -> Figure:
+    values = [scale * value for value in found if value is not None]
+    return Figure(mean_of_present(values), statistics.stdev(values) if len(values) > 1 else None, form)
 
 
 def _published_rows() -> list[Row]:
     return [
-        Row(name, Figure(macc), Figure(miou), [Figure(value) for value in iou])
+        Row(name, {"macc": Figure(macc), "miou": Figure(miou)}, [Figure(value) for value in iou])
         for name, (macc, miou, *iou) in published.AREA_5.items()
     ]

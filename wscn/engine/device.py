@@ -2,20 +2,38 @@
 
 import ctypes
 import platform
+from typing import Any
 
 import torch
 
-from wscn.engine.config import Precision
-from wscn.errors import InputError
+from wscn.config import Precision
+from wscn.engine import processes
+from wscn.errors import InputError, require
+from wscn.models import Model
+from wscn.samples import Batch
 
 
 def choose_device(name: str) -> torch.device:
+    """Under torchrun, each process on a machine takes its own GPU."""
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name.startswith("cuda") and processes.count() > 1:
+        require(name == "cuda", "under torchrun, choose GPUs with CUDA_VISIBLE_DEVICES, not with --device")
+        name = f"cuda:{processes.rank_on_machine()}"
     try:
-        return torch.zeros(1, device=name).device
+        device = torch.zeros(1, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(f"the device {name!r} cannot be used: {str(error).splitlines()[0]}") from None
+    if device.type == "cuda" and processes.count() > 1:
+        torch.cuda.set_device(device)
+    return device
+
+
+def infer(model: Model, batch: Batch, device: torch.device, precision: Precision) -> Any:
+    if model.training:
+        model.eval()
+    with torch.no_grad(), autocast(device, precision):
+        return model.outputs(batch.to(device))
 
 
 def describe_hardware(device: torch.device) -> str:

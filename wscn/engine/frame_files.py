@@ -1,4 +1,4 @@
-"""An image with its depth in; a label image, an overlay and perhaps a cloud out."""
+"""An image in; its labels or its depth out, with a picture of them."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from wscn.engine.depth_estimator import DepthEstimator
 from wscn.engine.predictor import Segmenter
 from wscn.errors import require
 from wscn.io.frames import files_by_frame, frame_name, read_frame
-from wscn.io.images import IMAGE_SUFFIXES, write_image, write_label_image
+from wscn.io.images import IMAGE_SUFFIXES, read_rgb, write_depth_image, write_image, write_label_image
 from wscn.io.scans.clouds import LabelledScan, write_labelled
-from wscn.report.frame_pictures import overlay
+from wscn.report.frame_pictures import overlay, paint_depth
+from wscn.rgbd.projection import back_project, coverage
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,7 @@ class FrameOptions:
     tta: bool = False
     refine: bool | None = None
     cloud: bool = False
+    estimator: DepthEstimator | None = None  # of the depth
 
     def outputs(self, labels: Path) -> list[Path]:
         """The overlay is a JPEG, so that a folder of results holds one PNG a frame, as Cityscapes requires."""
@@ -64,13 +67,15 @@ def match_frames(images: list[Path], depth: Path | None, camera: Path | None) ->
 def label_frame(segmenter: Segmenter, files: FrameFiles, out: Path, options: FrameOptions) -> np.ndarray:
     """Returns the pixels of each class, after a zero for those with none."""
     frame, classes = read_frame(files.image, files.depth, files.camera, options.depth_scale), segmenter.classes
-    if files.depth and not segmenter.projection.coverage(frame):
+    if options.estimator:
+        frame = frame.with_depth(options.estimator.predict(frame.rgb, options.tta))
+    elif files.depth and not coverage(frame, segmenter.projection):
         log.warning("%s: it has no usable depth, so the labels rest on colour alone.", files.depth)
     prediction = segmenter.label(frame, options.tta, options.refine)
     label_image, overlaid, *cloud_file = options.outputs(out)
     write_image(overlaid, Image.fromarray(overlay(frame.rgb, prediction.labels, classes)))
     if cloud_file:  # at true distances, and without the pixels whose depth is a guess
-        cloud = replace(segmenter.projection, contract_beyond=None).back_project(frame)
+        cloud = back_project(frame, replace(segmenter.projection, contract_beyond=None))
         assert cloud.measured is not None
         labels, confidence = (
             values.ravel()[cloud.measured.numpy()] for values in (prediction.labels, prediction.confidence)
@@ -78,3 +83,9 @@ def label_frame(segmenter: Segmenter, files: FrameFiles, out: Path, options: Fra
         write_labelled(cloud_file[0], LabelledScan(cloud[cloud.measured], classes, labels, confidence))
     write_label_image(label_image, classes.to_ids(prediction.labels))
     return np.append(0, np.bincount(prediction.labels.ravel(), minlength=len(classes)))
+
+
+def estimate_depth(estimator: DepthEstimator, files: FrameFiles, out: Path, options: FrameOptions) -> None:
+    depth = estimator.predict(read_rgb(files.image, upright=True), options.tta)
+    write_image(options.outputs(out)[1], Image.fromarray(paint_depth(depth, depth)))
+    write_depth_image(out, depth)

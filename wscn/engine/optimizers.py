@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wscn.engine.config import Training
+from wscn.config import Training
 
 _NEWTON_SCHULZ, _ROUNDS = (3.4445, -4.7750, 2.0315), 5
 _ADAM_STEP = 0.2  # the usual size of Adam's update, so that one learning rate suits both
@@ -42,12 +42,18 @@ class Muon(torch.optim.AdamW):
             if not self.state[weight]:  # Adam expects a step in every state that it loads
                 self.state[weight].update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
             momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - group["betas"][0])
-            updates.append(weight.grad.lerp(momentum, group["betas"][0]).flatten(0, -2))  # Nesterov's look ahead
+            ahead = weight.grad.lerp(momentum, group["betas"][0])  # Nesterov's
+            updates.append(_outputs_last(ahead).flatten(0, -2))
             weight.grad = None  # so that AdamW leaves it alone
         for weight, update in zip(weights, orthogonalise(updates), strict=True):
             weight.mul_(1 - group["lr"] * group["weight_decay"])
-            weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * _ADAM_STEP * max(update.shape) ** 0.5)
+            kernel = _outputs_last(weight)
+            kernel.sub_(update.reshape(kernel.shape), alpha=group["lr"] * _ADAM_STEP * max(update.shape) ** 0.5)
         super().step()
+
+
+def _outputs_last(weight: Tensor) -> Tensor:
+    return weight.movedim(0, -1) if weight.ndim == 4 else weight  # an image convolution's come first
 
 
 def orthogonalise(matrices: list[Tensor]) -> list[Tensor]:

@@ -11,19 +11,22 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from wscn.config import Imaging, Precision, Projection
+from wscn.datasets.feeds import ImageFeed
+from wscn.engine.building import build_dataset, model_class
 from wscn.engine.checkpoint import Checkpoint
-from wscn.engine.config import Precision
-from wscn.engine.device import autocast, choose_device
-from wscn.engine.plausibility import require_plausible
+from wscn.engine.depth_estimator import DepthEstimator
+from wscn.engine.device import infer
 from wscn.engine.tiling import Answers, Progress, label_in_tiles
-from wscn.errors import require
+from wscn.errors import InputError, require
 from wscn.io.frames import Sensor
 from wscn.io.scans.base import CHUNK
+from wscn.io.scans.plausibility import require_plausible
 from wscn.io.scans.units import Unit, Up, orientation
-from wscn.models import PointModel
-from wscn.models.base import SharedLogits
+from wscn.models import DepthModel, ImageModel, Model, PointModel
+from wscn.models.base import SharedLogits, resize
 from wscn.rgbd import refinement
-from wscn.rgbd.projection import Projection
+from wscn.rgbd.projection import back_project
 from wscn.samples import IGNORE, Camera, Frame, LabelSet, Placement, PointCloud, Sample
 
 
@@ -45,18 +48,30 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Segmenter:
-    model: PointModel
+    model: Model
     classes: LabelSet
     device: torch.device
     precision: Precision = "auto"
     projection: Projection = field(default_factory=Projection)
+    imaging: Imaging = field(default_factory=Imaging)
+    needs_depth: bool = True  # for frames
     tile_size: int = 700_000  # the most voxels, or points for a model without voxels, that are labelled at once
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint, device: str = "auto") -> "Segmenter":
-        target, config = choose_device(device), checkpoint.config
-        precision = config.train.precision if target.type == "cuda" else "fp32"
-        return cls(checkpoint.build_model().to(target), checkpoint.classes, target, precision, config.projection)
+        model, target, precision = checkpoint.ready_on(device)
+        config = checkpoint.config
+        if isinstance(model, ImageModel):
+            needs_depth = model.reads != "colour"
+        else:  # it may have been trained on flat images
+            needs_depth = bool(config.depth_checkpoint) or not build_dataset(config).is_flat
+        return cls(model, checkpoint.classes, target, precision, config.projection, config.images, needs_depth)
+
+    @property
+    def point_model(self) -> PointModel:
+        if not isinstance(self.model, PointModel):
+            raise InputError("this model reads images, but was given a scan")
+        return self.model
 
     def predict(
         self,
@@ -73,15 +88,15 @@ class Segmenter:
         """
         xyz, rgb = np.asarray(xyz), None if rgb is None else np.asarray(rgb)
         placement = Placement.of(xyz, rgb, *orientation(unit, up))
-        require_plausible(placement, len(xyz), self.model.grain, unit is not None, up is not None)
+        require_plausible(placement, len(xyz), self.point_model.grain, unit is not None, up is not None)
         cloud, finite = placement.place(xyz.T, None if rgb is None else rgb.T)
         return self.label(cloud, tta).among(finite)
 
     def predict_frame(
         self,
         rgb: ArrayLike,
-        depth: ArrayLike,
-        camera: Any,
+        depth: ArrayLike | None = None,
+        camera: Any = None,
         refine: bool = True,
         tta: bool = False,
         depth_scale: float | None = None,
@@ -89,15 +104,18 @@ class Segmenter:
         """Label every pixel of a uint8 image [H, W, 3].
 
         `depth` [H, W] is in metres, or in millimetres if it holds integers; 0 and NaN are unknown. `camera` is a
-        3x3 matrix, a camera file or a dict of its keys, or a `Camera`.
+        3x3 matrix, a camera file or a dict of its keys, or a `Camera`; without one, a view of 60 degrees is assumed.
         """
+        require(
+            depth is not None or not self.needs_depth, "this model needs the image's depth; a depth model can supply it"
+        )
         rgb = np.asarray(rgb)
-        require(rgb.dtype == np.uint8, f"expected an image of uint8, got {rgb.dtype}")
+        camera = Camera.usual(*Frame(rgb).size) if camera is None else camera
         if isinstance(camera, Camera):
             sensor = Sensor(camera, rgb.shape[1::-1])
         else:
             sensor = Sensor.read(Path(camera)) if isinstance(camera, str | Path) else Sensor.from_values(camera)
-        return self.label(sensor.frame(rgb, np.asarray(depth), depth_scale), tta, refine)
+        return self.label(sensor.frame(rgb, None if depth is None else np.asarray(depth), depth_scale), tta, refine)
 
     def label(self, sample: Sample, tta: bool = False, refine: bool | None = None) -> Prediction:
         """`tta` averages over eight turned and mirrored views of a cloud, or a frame and its mirror image.
@@ -123,7 +141,7 @@ class Segmenter:
     ) -> Iterator[Prediction]:
         """For each chunk of one scan, of any size. They must share an origin. Temporary files go in `scratch`."""
         label = partial(self._label_whole, tta=tta)
-        for labels, confidence in label_in_tiles(self.model, label, chunks, self.tile_size, show, scratch):
+        for labels, confidence in label_in_tiles(self.point_model, label, chunks, self.tile_size, show, scratch):
             yield Prediction(labels.astype(np.int64), confidence)
 
     def logits(self, cloud: PointCloud) -> Tensor:
@@ -131,33 +149,54 @@ class Segmenter:
         return self.shared_logits(cloud).per_point()
 
     def shared_logits(self, cloud: PointCloud) -> SharedLogits:
-        if self.model.training:
-            self.model.eval()
-        with torch.no_grad(), autocast(self.device, self.precision):
-            values, rows = self.model.shared_logits(cloud.to(self.device))
+        values, rows = infer(self.point_model, cloud, self.device, self.precision)
         return SharedLogits(values.float(), rows)
 
     def _label_whole(self, cloud: PointCloud, tta: bool) -> Answers:
         if tta:
-            cloud = replace(cloud, survey=None) if self.model.surveys_positions else cloud
+            cloud = replace(cloud, survey=None) if self.point_model.surveys_positions else cloud
             views = (_turned(cloud, view * np.pi / 4, mirror=view % 2 == 1) for view in range(8))
             return _best(sum(map(self._probabilities, views)) / 8)  # type: ignore[arg-type]
         return _best_by_group(self.shared_logits(cloud), torch.int64)
 
     def _label_frame(self, frame: Frame, tta: bool, refine: bool) -> Prediction:
-        shape, cloud = frame.rgb.shape[:2], self.projection.back_project(replace(frame, labels=None))
-        if tta:
-            mirrored = self._probabilities(self.projection.back_project(frame.flip())).unflatten(0, shape).flip(1)
-            labels, confidence = _best((self._probabilities(cloud) + mirrored.flatten(0, 1)) / 2)
+        frame, shape = replace(frame, labels=None), frame.rgb.shape[:2]
+        narrow = torch.uint8 if len(self.classes) <= 256 else torch.int32  # fewer bytes for refinement to walk
+        if tta or isinstance(self.model, ImageModel):
+            planes = self._class_planes(frame)
+            planes = (planes + self._class_planes(frame.flip()).flip(2)) / 2 if tta else planes
+            labels, confidence = _best_plane(planes, shape, narrow)
         else:
-            narrow = torch.uint8 if len(self.classes) <= 256 else torch.int32  # fewer bytes for refinement to walk
-            labels, confidence = _best_by_group(self.shared_logits(cloud), narrow)
+            labels, confidence = _best_by_group(self.shared_logits(back_project(frame, self.projection)), narrow)
         labels = refinement.refine(frame.rgb, labels.reshape(shape)) if refine else labels.reshape(shape)
         return Prediction(labels.astype(np.int64), confidence.reshape(shape))
+
+    def _class_planes(self, frame: Frame) -> Tensor:
+        """[classes, h, w] probabilities, at the size that the model works at."""
+        if not isinstance(self.model, ImageModel):
+            return self._probabilities(back_project(frame, self.projection)).T.unflatten(1, frame.rgb.shape[:2])
+        images = ImageFeed(self.imaging, self.model.reads).plain(frame)
+        logits = infer(self.model, images, self.device, self.precision).main
+        return resize(logits.float().contiguous(), images.shape)[0].softmax(0)
 
     def _probabilities(self, cloud: PointCloud) -> Tensor:
         values, rows = self.shared_logits(cloud)
         return values.softmax(1).index_select(0, rows)
+
+
+def predictor_of(checkpoint: Checkpoint, device: str = "auto") -> Segmenter | DepthEstimator:
+    kind = DepthEstimator if issubclass(model_class(checkpoint.config), DepthModel) else Segmenter
+    return kind.from_checkpoint(checkpoint, device)
+
+
+def _best_plane(planes: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Answers:
+    """They are enlarged one at a time: all of a photograph's at once would take gigabytes."""
+    labels, confidence = planes.new_zeros(shape, dtype=dtype), planes.new_zeros(shape)
+    for label, small in enumerate(planes):
+        plane = resize(small[None, None], shape)[0, 0]
+        torch.maximum(labels, (plane > confidence).to(dtype) * label, out=labels)
+        torch.maximum(confidence, plane, out=confidence)
+    return labels.cpu().numpy(), confidence.cpu().numpy()
 
 
 def _best(probabilities: Tensor) -> Answers:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from wscn.engine.plausibility import require_plausible
 from wscn.engine.predictor import Prediction, Segmenter
 from wscn.engine.tiling import Progress
 from wscn.errors import naming, require
 from wscn.io.scans import open_scan, write_scan
 from wscn.io.scans.base import CHUNK, Chunk, Columns, Scan, kept_names
+from wscn.io.scans.plausibility import require_plausible
 from wscn.io.scans.units import Unit, Up, place_scan
 from wscn.report.terminal import progress_bar
 from wscn.samples import IGNORE, Placement, PointCloud
@@ -46,7 +46,7 @@ def label_scan(segmenter: Segmenter, source: Path, out: Path, options: ScanOptio
         require(scan.count, "it has no points")
         placement, is_stated = place_scan(scan, options.unit, options.up)
         known = (is_stated or options.unit is not None, is_stated or options.up is not None)
-        require_plausible(placement, scan.count, segmenter.model.grain, *known)
+        require_plausible(placement, scan.count, segmenter.point_model.grain, *known)
         log.info("%s: %s", source, _describe(scan, placement))
         write_scan(out, scan, labelled(placement, show), classes)
     for old, new in zip(scan.names, kept_names(scan.names), strict=True):

@@ -3,19 +3,31 @@
 from collections.abc import Iterator, Sequence
 
 from wscn.datasets import Scene
+from wscn.engine import processes
 from wscn.errors import require
 from wscn.report.terminal import track
 from wscn.samples import Sample
 
 
-def read(scenes: Sequence[Scene]) -> Iterator[Sample]:
-    for scene in track(scenes, "Reading scenes"):
-        scene.prepare()
-        sample = scene.load()
-        require(len(sample), f"{scene.name}: it has no points")
-        yield sample
-
-
 def prepare(scenes: Sequence[Scene]) -> None:
-    for _ in read(scenes):
+    """Once on each machine, since each may have its own cache."""
+    for scene in track(processes.share_on_machine(scenes), "Preparing scenes"):
+        scene.prepare()
+    processes.wait()
+
+
+def load(scene: Scene) -> Sample:
+    sample = scene.load()
+    require(len(sample), f"{scene.name}: it has no points")
+    return sample
+
+
+def read_share(scenes: Sequence[Scene]) -> Iterator[Sample]:
+    prepare(scenes)
+    return map(load, track(processes.share(scenes), "Reading scenes"))
+
+
+def check(scenes: Sequence[Scene]) -> None:
+    for _ in read_share(scenes):
         pass
+    processes.wait()

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wscn.engine.config import Training
+from wscn.config import Training
 
+_POWER = 0.9
 _PATIENCE = 10  # epochs without a new best accuracy that make a stall
 
 
@@ -19,8 +20,8 @@ class Schedule:
 
     @property
     def total_steps(self) -> int:
-        per_epoch = math.ceil(self.scenes * self.settings.repeats / self.settings.batch_size)
-        return self.settings.epochs * per_epoch
+        per_epoch = math.ceil(self.scenes * self.settings.repeats / self.settings.crops_per_step)
+        return self.settings.steps or self.settings.epochs * per_epoch
 
     @property
     def progress(self) -> float:
@@ -41,11 +42,24 @@ class Schedule:
         """`accuracies` are those of the past epochs on the training data: the test data steers nothing."""
         settings = self.settings
         warm = min((self.progress + 1 / self.total_steps) / settings.warmup, 1.0) if settings.warmup else 1.0
-        if settings.schedule == "cosine":
-            return settings.learning_rate * warm * (1 + math.cos(math.pi * self.progress)) / 2
-        stepped = self.progress * self.total_steps // settings.decay_steps
-        drops = stepped if settings.schedule == "step" else _count_stalls(accuracies)
-        return settings.learning_rate * warm * settings.decay**drops
+        return settings.learning_rate * warm * self._share_of_peak(accuracies)
+
+    def _share_of_peak(self, accuracies: Sequence[float]) -> float:
+        settings, progress = self.settings, self.progress
+        match settings.schedule:
+            case "step":
+                return settings.decay ** (progress * self.total_steps // settings.decay_steps)
+            case "plateau":
+                return settings.decay ** _count_stalls(accuracies)
+            case "constant":
+                return 1.0
+            case "cosine":
+                height = (1 + math.cos(math.pi * progress)) / 2
+            case "poly":
+                height = (1 - progress) ** _POWER
+            case "peak":
+                height = (2 * progress) ** _POWER if progress < 0.5 else 1 - (2 * progress - 1) ** _POWER
+        return settings.floor + (1 - settings.floor) * height
 
 
 def _count_stalls(accuracies: Sequence[float]) -> int:

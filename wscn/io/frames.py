@@ -141,7 +141,7 @@ def _numbers(values: Mapping[str, Any], key: str, *counts: int) -> np.ndarray:
 
 
 def read_frame(image: Path, depth: Path | None, camera: Path | None, depth_scale: float | None = None) -> Frame:
-    rgb = read_rgb(image)
+    rgb = read_rgb(image, upright=camera is None)
     if camera is None:
         require(depth is None, f"{image}: its depth needs a camera; give --camera")
         return Frame(rgb)

@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from wscn.errors import InputError, naming, require
 from wscn.io.arrays import map_array
@@ -15,7 +15,6 @@ MOST_PIXELS = 50_000_000
 
 
 def open_image(path: Path) -> Image.Image:
-    """As stored: an EXIF rotation is not applied, since depth and labels are registered to the sensor."""
     with naming(path), warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
         require(path.is_file(), "no such file")
         try:
@@ -27,8 +26,11 @@ def open_image(path: Path) -> Image.Image:
             raise InputError(f"not a readable image ({error})") from None
 
 
-def read_rgb(path: Path) -> np.ndarray:
+def read_rgb(path: Path, upright: bool = False) -> np.ndarray:
+    """As stored, since depth is registered to the sensor, or `upright` as its EXIF tag has viewers show it."""
     image = open_image(path)
+    if upright:
+        ImageOps.exif_transpose(image, in_place=True)
     require(not image.mode.startswith(("I", "F")), f"{path}: it has one deep channel, as a depth map does, not colour")
     return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
@@ -55,6 +57,19 @@ def pack_colours(rgb: np.ndarray) -> np.ndarray:
 
 def write_label_image(path: Path, ids: np.ndarray) -> None:
     write_image(path, Image.fromarray(ids.astype(np.uint8 if ids.max() < 256 else np.uint16)))
+
+
+def depth_suffix(max_depth: float) -> str:
+    """16 bits of millimetres end at 65.5 m."""
+    return ".png" if max_depth <= 65.535 else ".npy"
+
+
+def write_depth_image(path: Path, metres: np.ndarray) -> None:
+    """A .npy file of float32 metres, or an image of 16-bit millimetres."""
+    if path.suffix.lower() != ".npy":
+        return write_image(path, Image.fromarray(np.rint(1000 * metres).astype(np.uint16)))
+    with write_atomically(path) as file:
+        np.save(file, metres)
 
 
 def write_image(path: Path, image: Image.Image) -> None:

@@ -1,12 +1,12 @@
 """What a model is to the trainer and the predictor."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from wscn.samples import PointCloud
+from wscn.samples import Images, PointCloud
 
 
 class SharedLogits(NamedTuple):
@@ -19,10 +19,28 @@ class SharedLogits(NamedTuple):
         return self.values.index_select(0, self.rows)
 
 
-class PointModel(nn.Module):
-    """A subclass takes `num_classes` and defines `forward`. Its other arguments are its settings in a config."""
+class Heads(NamedTuple):
+    """An image network's [B, channels, h, w] outputs, at any resolution. All but the first serve training alone."""
 
-    penalty: Tensor | float = 0.0  # added to the loss; a model with a regulariser sets it in `forward`
+    main: Tensor
+    auxiliary: tuple[Tensor, ...] = ()  # logits that are scored at full size, as the main ones are
+    coarse: tuple[Tensor, ...] = ()  # logits that are scored at their own size
+    detail: Tensor | None = None  # one logit: whether a pixel lies on a boundary between classes
+
+
+class Model(nn.Module):
+    """A constructor's arguments are the model's settings in a config, except `num_classes`."""
+
+    penalty: Tensor | float = 0.0  # added to the loss; a model with a regulariser sets its sum over the batch
+
+    def outputs(self, batch: Any) -> Any:
+        """What the loss and the predictor work from: `forward`, before it is spread over the points or pixels."""
+        raise NotImplementedError
+
+
+class PointModel(Model):
+    """A 3D network. A subclass takes `num_classes` and defines `forward`."""
+
     grain: float = 0.8  # its coarsest step, in metres; the tiles of a large scan and their margins are multiples
     surveys_positions = False  # whether what `survey` finds would change if the scan were turned
 
@@ -30,7 +48,7 @@ class PointModel(nn.Module):
         """[N, num_classes] logits, one row per point."""
         raise NotImplementedError
 
-    def shared_logits(self, cloud: PointCloud) -> SharedLogits:
+    def outputs(self, cloud: PointCloud) -> SharedLogits:
         return SharedLogits(self(cloud), torch.arange(len(cloud), device=cloud.xyz.device))
 
     def merge(self, cloud: PointCloud) -> tuple[PointCloud, Tensor]:
@@ -40,3 +58,30 @@ class PointModel(nn.Module):
     def survey(self, parts: Iterable[PointCloud]) -> Tensor | None:
         """What it must know of a whole scan to label a tile, which then carries it as `cloud.survey`."""
         return None
+
+
+class ImageModel(Model):
+    """An image network. A subclass takes `num_classes` and defines `outputs`. Sides are multiples of 32."""
+
+    reads: Literal["colour", "depth", "hha"] = "colour"  # depth and HHA come with the colour
+
+    def outputs(self, images: Images) -> Heads:
+        raise NotImplementedError
+
+    def forward(self, images: Images) -> Tensor:
+        """[B, num_classes, H, W] logits."""
+        return resize(self.outputs(images).main, images.shape)
+
+    def start(self, training: Iterable[Images]) -> None:
+        """Before a new run: load pretrained weights, and measure what it needs of the training set."""
+
+
+class DepthModel(ImageModel):
+    """It takes no `num_classes`, and its one output channel is depth in metres."""
+
+    max_depth: float
+
+
+def resize(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """Bilinear, over the last two axes of four."""
+    return x if x.shape[2:] == tuple(shape) else nn.functional.interpolate(x, tuple(shape), mode="bilinear")

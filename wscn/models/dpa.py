@@ -1,14 +1,73 @@
-"""Distance attention (DPA; Woo, 2023), extended from an image's cross to a voxel's occupied neighbours."""
+"""Distance attention (DPA; Woo, 2023): over a pixel's row and column, or over a voxel's occupied neighbours."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from wscn.errors import require
 from wscn.sparse import MAX_REACH, Linear, SparseTensor, cross, cube
+from wscn.sparse.kernels.reference import affinity
 
 Neighbourhood = Literal["cube", "cross"]
+Axis = Literal["depth", "x", "y"]
+
+AXES: tuple[Axis, ...] = ("depth", "x", "y")
+_STARTING_SCALES = (30.0, 7.0, 7.0)  # near where the thesis's first two ended; a short run barely moves them
+
+
+class CrissCrossDPA(nn.Module):
+    """`y_i = x_i + sum_j softmax_j(-|scales * (q_i - q_j)|) V(x_j)` over i's row and column, for any feature map.
+
+    q is (depth, x, y), with x and y from -1 to 1. Pixels with no depth attend to each other, by position alone.
+
+    Args:
+        channels: Width of the input and the output.
+        axes: The parts of q that count.
+        max_depth: The unit of depth, in metres. Anything farther, such as the sky, is at 1.
+        rank: V, a 1x1 convolution, is the product of two through this many channels, and attention runs between
+            them. None, or at least `channels`, for a plain V.
+    """
+
+    start: Tensor
+
+    def __init__(
+        self, channels: int, axes: Sequence[Axis] = AXES, max_depth: float = 10.0, rank: int | None = None
+    ) -> None:
+        super().__init__()
+        require(max_depth > 0 and (rank is None or rank > 0), "model.max_depth and dpa_rank must be above 0")
+        self.uses_depth, self.max_depth, self.scales = "depth" in axes, max_depth, nn.Parameter(torch.ones(3))
+        start = [scale * (axis in axes) for axis, scale in zip(AXES, _STARTING_SCALES, strict=True)]
+        self.register_buffer("start", torch.tensor(start))
+        rank = min(rank or channels, channels)
+        self.value = nn.Linear(channels, rank)
+        self.widen = nn.Linear(rank, channels, bias=False) if rank < channels else nn.Identity()
+
+    def forward(self, x: Tensor, depth: Tensor | None) -> Tensor:
+        """`x` is [B, C, H, W], and `depth` [B, any, any] in metres, with 0 where it is unknown."""
+        if self.uses_depth and depth is not None:
+            depth = nn.functional.interpolate(depth[:, None], x.shape[2:], mode="nearest-exact")[:, 0]
+            depth = (depth.nan_to_num(0) / self.max_depth).clamp(0, 1)
+        else:
+            depth = self.start.new_zeros(1, *x.shape[2:])
+        scales = self.scales * self.start
+        rows, columns = _along_lines(depth, scales), _along_lines(depth.mT, scales[[0, 2, 1]])
+        columns.diagonal(dim1=2, dim2=3).zero_()  # a pixel counts once in its cross
+        values = self.value(x.permute(0, 2, 3, 1))
+        down = columns.to(values.dtype) @ values.transpose(1, 2)
+        attended = (rows.to(values.dtype) @ values + down.transpose(1, 2)) / (rows.sum(3) + columns.sum(3).mT)[
+            ..., None
+        ]
+        return x + self.widen(attended.to(values.dtype)).permute(0, 3, 1, 2)
+
+
+def _along_lines(depth: Tensor, scales: Tensor) -> Tensor:
+    """[B, lines, n, n] affinities within each line of `depth` [B, lines, n]. `scales` are for depth, along, across."""
+    depth, place = depth.contiguous(), torch.linspace(-1, 1, depth.shape[2], dtype=depth.dtype, device=depth.device)
+    deeper, along = ((values[..., None] - values[..., None, :]).square_() for values in (depth, place))
+    known = depth > 0
+    return affinity((deeper, along, along.new_zeros(())), scales) * (known[..., None] == known[..., None, :])
 
 
 class SparseDPA(nn.Module):

@@ -14,22 +14,24 @@ from wscn.io.atomic import write_text
 from wscn.report import published
 from wscn.report.formats import render_html, to_csv
 
+_TITLES = {"macc": "mAcc", "miou": "mIoU"}
+
 
 class Figure(NamedTuple):
-    """A percentage: the mean over seeds, and their standard deviation if there are several."""
+    """The mean over seeds, and their standard deviation if there are several."""
 
     mean: float | None
     spread: float | None = None
+    form: str = ".1f"
 
     def __str__(self) -> str:
-        return _number(self.mean, ".1f") + ("" if self.spread is None else f" ± {self.spread:.1f}")
+        return _number(self.mean, self.form) + ("" if self.spread is None else f" ± {self.spread:{self.form}}")
 
 
 @dataclass(frozen=True)
 class Row:
     name: str
-    macc: Figure
-    miou: Figure
+    scores: dict[str, Figure]  # by their keys in metrics.json; those of labels are in percent
     iou: list[Figure]
     seeds: int | None = None
     parameters: int | None = None
@@ -55,8 +57,7 @@ class Comparison:
     def tables(self) -> list[TextTable]:
         header = [
             "Model",
-            "mAcc",
-            "mIoU",
+            *(_TITLES.get(key, key) for key in self.measured[0].scores),
             "Seeds",
             "Params (M)",
             "Training (min)",
@@ -65,7 +66,7 @@ class Comparison:
         ]
         summary = [
             [
-                *map(str, (row.name, row.macc, row.miou, row.seeds)),
+                *map(str, (row.name, *row.scores.values(), row.seeds)),
                 _number(row.parameters and row.parameters / 1e6, ".2f"),
                 _number(row.training_minutes, ".1f"),
                 *(_number(seconds, ".3f") for seconds in (row.seconds_per_crop, row.seconds_per_scene)),
@@ -73,12 +74,11 @@ class Comparison:
             for row in self.measured
         ]
         by_class = [[row.name, *map(str, row.iou)] for row in self.measured]
-        tables = [
-            TextTable(f"Scores {self.source}", header, summary),
-            TextTable("IoU by class, measured", ["Model", *self.classes], by_class),
-        ]
+        tables = [TextTable(f"Scores {self.source}", header, summary)]
+        if self.classes:
+            tables.append(TextTable("IoU by class, measured", ["Model", *self.classes], by_class))
         if self.published:
-            printed = [[row.name, *map(str, (row.macc, row.miou, *row.iou))] for row in self.published]
+            printed = [[row.name, *map(str, (*row.scores.values(), *row.iou))] for row in self.published]
             tables.append(TextTable(f"Scores {published.SOURCE}", ["Model", "mAcc", "mIoU", *self.classes], printed))
         return tables
 
@@ -127,10 +127,10 @@ def _markdown(comparison: Comparison) -> str:
 
 def _csv(comparison: Comparison) -> str:
     costs = ["seeds", "parameters", "training_minutes", "seconds_per_crop", "seconds_per_scene"]
-    scores = ["macc", "miou", *(f"iou_{name}" for name in comparison.classes)]
+    scores = [*comparison.measured[0].scores, *(f"iou_{name}" for name in comparison.classes)]
     lines: list[list[object]] = [["source", "model", *costs, *(name + end for name in scores for end in ("", "_std"))]]
     for source, rows in ((comparison.source, comparison.measured), (published.SOURCE, comparison.published)):
         for row in rows:
-            figures = (value for figure in (row.macc, row.miou, *row.iou) for value in figure)
+            figures = (value for figure in (*row.scores.values(), *row.iou) for value in (figure.mean, figure.spread))
             lines.append([source, row.name, *(getattr(row, cost) for cost in costs), *figures])
     return to_csv(lines)

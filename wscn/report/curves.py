@@ -1,8 +1,16 @@
-"""Loss, mAcc and mIoU by epoch."""
+"""The loss and two scores, by epoch."""
 
 import io
 
 from wscn.report.results import Epoch
+
+_PANELS = (  # key, title, scale
+    ("loss", "Loss", 1),
+    ("macc", "mAcc (%)", 100),
+    ("miou", "mIoU (%)", 100),
+    ("abs_rel", "AbsRel", 1),
+    ("delta1", "δ1", 1),
+)
 
 
 def draw_curves(history: list[Epoch]) -> bytes:
@@ -10,7 +18,7 @@ def draw_curves(history: list[Epoch]) -> bytes:
     from matplotlib.figure import Figure  # slow to import, and not needed until a run ends
 
     figure = Figure(figsize=(12, 3.4), dpi=110, layout="constrained")
-    panels = (("loss", "Loss", 1), ("macc", "mAcc (%)", 100), ("miou", "mIoU (%)", 100))
+    panels = [panel for panel in _PANELS if panel[0] in history[0]["train"]]
     parts = {
         "training crops": {epoch["epoch"]: epoch["train"] for epoch in history},
         "validation": {epoch["epoch"]: epoch["validation"] or {} for epoch in history},

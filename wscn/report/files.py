@@ -1,45 +1,68 @@
 """The files that an evaluation leaves: metrics.json, metrics.csv, curves.png and report.html."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 from wscn.io.atomic import write_atomically, write_text
 from wscn.report.curves import draw_curves
 from wscn.report.formats import render_html, to_csv
 from wscn.report.pictures import ScenePictures
-from wscn.report.results import Epoch, Metrics, caveats, class_rows, counted, describe_depth
+from wscn.report.results import (
+    DEPTH_SCORES,
+    DepthMetrics,
+    Epoch,
+    Metrics,
+    Results,
+    caveats,
+    class_rows,
+    counted,
+    describe_depth_scoring,
+    describe_frames,
+    is_for_depth,
+)
 from wscn.samples import LabelSet
 
 
 def write_results(
-    out: Path, metrics: Metrics, classes: LabelSet, history: list[Epoch], pictures: list[ScenePictures]
+    out: Path, results: Results, classes: LabelSet, history: list[Epoch], pictures: list[ScenePictures]
 ) -> Path:
     """Returns the report's path."""
-    write_text(out / "metrics.json", json.dumps(metrics, indent=2) + "\n")
-    write_text(out / "metrics.csv", _csv(metrics))
-    curves = draw_curves(history) if history else None
-    if curves:
-        with write_atomically(out / "curves.png") as file:
-            file.write(curves)
-    write_text(out / "report.html", _html(metrics, classes, curves, pictures))
-    return out / "report.html"
-
-
-def _csv(metrics: Metrics) -> str:
-    totals = [("mean", metrics["miou"], metrics["macc"], None), ("overall", None, metrics["oa"], metrics["count"])]
-    return to_csv([("class", "iou", "accuracy", "points"), *class_rows(metrics), *totals])
-
-
-def _html(metrics: Metrics, classes: LabelSet, curves: bytes | None, pictures: list[ScenePictures]) -> str:
-    return render_html(
-        "report",
-        metrics=metrics,
-        protocol=metrics["protocol"],
-        caveats=caveats(metrics["protocol"]),
-        counted=counted(metrics),
-        depth=describe_depth(metrics),
-        rows=class_rows(metrics),
-        colours=["#{:02x}{:02x}{:02x}".format(*colour) for colour in classes.colours],
+    protocol, curves = results["protocol"], draw_curves(history) if history else None
+    page = partial(
+        render_html,
+        metrics=results,
+        protocol=protocol,
+        caveats=caveats(protocol),
+        counted=counted(results),
         curves=curves,
         scenes=pictures,
     )
+    csv, html = (
+        _for_depth(results, page) if is_for_depth(results) else _for_labels(cast(Metrics, results), classes, page)
+    )
+    write_text(out / "metrics.json", json.dumps(results, indent=2) + "\n")
+    write_text(out / "metrics.csv", csv)
+    if curves:
+        with write_atomically(out / "curves.png") as file:
+            file.write(curves)
+    write_text(out / "report.html", html)
+    return out / "report.html"
+
+
+def _for_labels(metrics: Metrics, classes: LabelSet, page: Callable[..., str]) -> tuple[str, str]:
+    rows, colours = class_rows(metrics), ["#{:02x}{:02x}{:02x}".format(*colour) for colour in classes.colours]
+    lines = [
+        ("class", "iou", "accuracy", "points", "precision"),
+        *((row.name, row.iou, row.accuracy, row.points, row.precision) for row in rows),
+        ("mean", metrics["miou"], metrics["macc"], None, metrics["mprecision"]),
+        ("overall", None, metrics["oa"], metrics["count"], None),
+    ]
+    return to_csv(lines), page("labels", notes=describe_frames(metrics), rows=rows, colours=colours)
+
+
+def _for_depth(metrics: DepthMetrics, page: Callable[..., str]) -> tuple[str, str]:
+    csv = to_csv([("score", "value"), *metrics["depth"].items()])
+    return csv, page("depth", notes=describe_depth_scoring(metrics), titles=DEPTH_SCORES)

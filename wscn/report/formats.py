@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import jinja2
 
 from wscn.io.text import as_cell
-from wscn.report.results import percent
+from wscn.report.results import decimal, percent
 
 
 def to_csv(rows: Iterable[Iterable[object]]) -> str:
@@ -21,5 +21,9 @@ def render_html(page: str, **values: object) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("wscn.report"), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    templates.filters |= {"percent": percent, "base64": lambda image: base64.b64encode(image).decode()}
+    templates.filters |= {
+        "percent": percent,
+        "decimal": decimal,
+        "base64": lambda image: base64.b64encode(image).decode(),
+    }
     return templates.get_template(f"{page}.html").render(values)

@@ -1,15 +1,30 @@
 """Progress bars, log lines and the table of scores."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import rich
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 from rich.table import Column, Table
 from rich.text import Text
 
-from wscn.report.results import Epoch, Metrics, caveats, class_rows, counted, describe_depth, percent
+from wscn.report.results import (
+    DEPTH_SCORES,
+    DepthMetrics,
+    Epoch,
+    Metrics,
+    Results,
+    caveats,
+    class_rows,
+    counted,
+    decimal,
+    describe_depth_scoring,
+    describe_frames,
+    is_for_depth,
+    percent,
+)
 from wscn.samples import IGNORE, LabelSet
 
 T = TypeVar("T")
@@ -17,9 +32,9 @@ T = TypeVar("T")
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float, str], None]]:
-    """Yields `show(share done, note)`. The bar is drawn only on a terminal."""
+    """Yields `show(share done, note)`. The bar is drawn only on a terminal, and by torchrun's first process."""
     columns = (title, BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), "left", "{task.description}")
-    hidden = not rich.get_console().is_terminal
+    hidden = not rich.get_console().is_terminal or os.environ.get("RANK", "0") != "0"
     with Progress(*columns, transient=True, refresh_per_second=2, speed_estimate_period=120, disable=hidden) as bar:
         task, begun = bar.add_task("", total=1), False
 
@@ -41,8 +56,8 @@ def track(items: Sequence[T], title: str) -> Iterator[T]:
 
 def describe_epoch(epoch: Epoch, epochs: int) -> str:
     def describe(scores: dict[str, float | None]) -> str:
-        loss = "n/a" if scores["loss"] is None else f"{scores['loss']:.3f}"
-        return f"loss {loss} mIoU {percent(scores['miou'])}"
+        headline = f"mIoU {percent(scores['miou'])}" if "miou" in scores else f"AbsRel {decimal(scores['abs_rel'])}"
+        return f"loss {decimal(scores['loss'])} {headline}"
 
     line = f"Epoch {epoch['epoch']}/{epochs}, step {epoch['step']}: {describe(epoch['train'])}"
     return f"{line}; validation {describe(epoch['validation'])}" if epoch["validation"] else line
@@ -57,16 +72,27 @@ def print_counts(classes: LabelSet, counts: Sequence[int], heading: str) -> None
     rich.get_console().print(table)
 
 
-def print_metrics(metrics: Metrics) -> None:
-    table = Table("Class", *(Column(name, justify="right") for name in ("IoU", "Accuracy", counted(metrics).title())))
-    for name, iou, accuracy, points in class_rows(metrics):
-        table.add_row(Text(name), percent(iou), percent(accuracy), f"{points:,}")
-    table.add_section()
-    table.add_row("mean", percent(metrics["miou"]), percent(metrics["macc"]), style="bold")
-    table.add_row("overall", "", percent(metrics["oa"]), f"{metrics['count']:,}")
-
-    protocol, console = metrics["protocol"], rich.get_console()
+def print_results(results: Results) -> None:
+    table, notes = _depth_table(results) if is_for_depth(results) else _class_table(cast(Metrics, results))
+    protocol, console = results["protocol"], rich.get_console()
     console.print(table)
     heading = f"{protocol['model']} on {protocol['dataset']}. Split: {protocol['split']}."
-    for line in filter(None, (heading, describe_depth(metrics), *caveats(protocol))):
+    for line in (heading, *notes, *caveats(protocol)):
         console.print(Text(line), soft_wrap=True)
+
+
+def _class_table(metrics: Metrics) -> tuple[Table, list[str]]:
+    headings = ("IoU", "Accuracy", "Precision", counted(metrics).title())
+    table = Table("Class", *(Column(name, justify="right") for name in headings))
+    for row in class_rows(metrics):
+        table.add_row(Text(row.name), *map(percent, (row.iou, row.accuracy, row.precision)), f"{row.points:,}")
+    table.add_section()
+    table.add_row("mean", *map(percent, (metrics["miou"], metrics["macc"], metrics["mprecision"])), style="bold")
+    table.add_row("overall", "", percent(metrics["oa"]), "", f"{metrics['count']:,}")
+    return table, describe_frames(metrics)
+
+
+def _depth_table(metrics: DepthMetrics) -> tuple[Table, list[str]]:
+    table = Table(*(Column(name, justify="right") for name in DEPTH_SCORES))  # the keys: not every console has δ
+    table.add_row(*map(decimal, metrics["depth"].values()))
+    return table, describe_depth_scoring(metrics)

@@ -1,5 +1,6 @@
 """Which way is up in a frame, from its floors and walls (Gupta, Arbeláez and Malik, 2013)."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
@@ -10,17 +11,15 @@ from wscn.samples import Camera, Frame
 _DOWN = np.array([0.0, 1.0, 0.0])  # for an upright camera
 _NORMALS_ACROSS = 64
 _USUAL_HEIGHT, _LEAST_HEIGHT = 1.3, 0.9  # metres; nothing that far below the camera means no floor in view
-_FOCAL_LENGTH = 0.87  # in image widths, a view of 60 degrees: for frames with no camera
 
 
 def level(frame: Frame) -> Frame:
     """The frame with a posed camera: z up, the walls along x and y, and the floor at z = 0. A known pose is kept."""
-    width, height = frame.size
-    camera = frame.camera or Camera(_FOCAL_LENGTH * width, _FOCAL_LENGTH * width, (width - 1) / 2, (height - 1) / 2)
+    camera = frame.camera or Camera.usual(*frame.size)
     if camera.pose is not None:
         return frame
     points, normals = np.empty((2, 3, 0)) if frame.depth is None else _surface(frame.depth, camera)
-    up = -_gravity(normals)
+    up = -find_gravity(normals, (45, 45, 45, 30, 15, 15, 10, 10))
     forward = _wall_direction(normals, up)
     above_lowest = -np.sort(up @ points)[points.shape[1] // 200] if points.size else 0.0
     position = [0, 0, above_lowest if above_lowest > _LEAST_HEIGHT else _USUAL_HEIGHT]
@@ -48,11 +47,11 @@ def _surface(depth: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray]
     return np.stack([x, y, np.ones_like(x)])[:, usable] / inverse[usable], normals[:, usable] / length[usable]
 
 
-def _gravity(normals: np.ndarray) -> np.ndarray:
-    """The direction most nearly along the floors' normals and across the walls'."""
+def find_gravity(normals: np.ndarray, tolerances: Sequence[float]) -> np.ndarray:
+    """The direction most nearly along the floors' normals and across the walls', narrowed by degrees."""
     # One wall alone leaves the roll open, so there is a slight pull towards upright.
     gravity, pull = _DOWN, (1 + 0.01 * normals.shape[1]) * np.outer(_DOWN, _DOWN)
-    for tolerance in np.radians([45, 45, 45, 30, 15, 15, 10, 10]):
+    for tolerance in np.radians(tolerances):
         alignment = np.abs(gravity @ normals)
         votes = (alignment < np.sin(tolerance)).astype(float) - (alignment > np.cos(tolerance))
         gravity = np.linalg.eigh((normals * votes) @ normals.T - pull)[1][:, 0]

@@ -1,11 +1,9 @@
 """From pixels to points, and back."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 
-from wscn.errors import require
+from wscn.config import Projection
 from wscn.rgbd.gravity import level
 from wscn.samples import Camera, Frame, PointCloud, Sample
 from wscn.sparse.kernels.cpu.launch import compiled, kernel
@@ -13,53 +11,38 @@ from wscn.sparse.kernels.cpu.launch import compiled, kernel
 _ROWS_A_TASK = 32
 
 
-@dataclass(frozen=True)
-class Projection:
-    """How an RGB-D frame becomes a cloud with one point for each pixel.
+def cloud_of(sample: Sample, settings: Projection) -> PointCloud:
+    return back_project(sample, settings) if isinstance(sample, Frame) else sample
 
-    Args:
-        max_depth: Pixels beyond this many metres, the sky among them, go on a backdrop at that depth.
-        contract_beyond: Beyond this depth R, a point at depth d is drawn in along its ray to R (2 - R / d).
-            Voxels then grow with range as stereo noise does, and still hold several pixels.
+
+def back_project(frame: Frame, settings: Projection) -> PointCloud:
+    """Points in the order of the pixels, with z up.
+
+    A pixel with no depth takes the farther of its row's nearest two, since sensors fail beside what stands
+    in front. It keeps its own colour and is marked as not measured, so a model can still call it sky.
     """
+    camera, (width, height) = level(frame).camera, frame.size
+    assert camera is not None and camera.pose is not None
+    depth = np.zeros((height, width), np.float32) if frame.depth is None else frame.depth
+    depth = np.require(depth, np.float32, ["C", "W"])
+    xyz, measured = np.empty((height, 3 * width), np.float32), np.empty((height, width), np.bool_)
+    to_ray = np.linalg.inv(np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]]))
+    rays = np.column_stack([camera.pose[:, :3] @ to_ray, camera.pose[:, 3]]).astype(np.float32)
+    limits = np.float32(settings.contract_beyond or settings.max_depth), np.float32(settings.max_depth)
+    _unproject(-(-height // _ROWS_A_TASK), depth, _nearest_rows_with_depth(depth), rays, *limits, xyz, measured)
+    return PointCloud(
+        torch.from_numpy(xyz).view(-1, 3),
+        torch.from_numpy(np.require(frame.rgb, np.uint8, ["C", "W"]).ravel()).view(-1, 3),
+        None if frame.labels is None else torch.from_numpy(frame.labels.flatten()),
+        cameras=torch.from_numpy(_invert(camera.pose)).float()[None],
+        measured=torch.from_numpy(measured).view(-1),
+    )
 
-    max_depth: float = 20.0
-    contract_beyond: float | None = None
 
-    def __post_init__(self) -> None:
-        require(0 < self.max_depth < np.inf, "projection.max_depth must be above 0")
-        require(self.contract_beyond is None or self.contract_beyond > 0, "projection.contract_beyond must be above 0")
-
-    def cloud_of(self, sample: Sample) -> PointCloud:
-        return self.back_project(sample) if isinstance(sample, Frame) else sample
-
-    def back_project(self, frame: Frame) -> PointCloud:
-        """Points in the order of the pixels, with z up.
-
-        A pixel with no depth takes the farther of its row's nearest two, since sensors fail beside what stands
-        in front. It keeps its own colour and is marked as not measured, so a model can still call it sky.
-        """
-        camera, (width, height) = level(frame).camera, frame.size
-        assert camera is not None and camera.pose is not None
-        depth = np.zeros((height, width), np.float32) if frame.depth is None else frame.depth
-        depth = np.require(depth, np.float32, ["C", "W"])
-        xyz, measured = np.empty((height, 3 * width), np.float32), np.empty((height, width), np.bool_)
-        to_ray = np.linalg.inv(np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]]))
-        rays = np.column_stack([camera.pose[:, :3] @ to_ray, camera.pose[:, 3]]).astype(np.float32)
-        limits = np.float32(self.contract_beyond or self.max_depth), np.float32(self.max_depth)
-        _unproject(-(-height // _ROWS_A_TASK), depth, _nearest_rows_with_depth(depth), rays, *limits, xyz, measured)
-        return PointCloud(
-            torch.from_numpy(xyz).view(-1, 3),
-            torch.from_numpy(np.require(frame.rgb, np.uint8, ["C", "W"]).ravel()).view(-1, 3),
-            None if frame.labels is None else torch.from_numpy(frame.labels.flatten()),
-            cameras=torch.from_numpy(_invert(camera.pose)).float()[None],
-            measured=torch.from_numpy(measured).view(-1),
-        )
-
-    def coverage(self, frame: Frame) -> float:
-        """The share of pixels with a usable depth."""
-        depth = frame.depth
-        return 0.0 if depth is None else np.count_nonzero((depth > 0) & (depth <= self.max_depth)) / depth.size
+def coverage(frame: Frame, settings: Projection) -> float:
+    """The share of pixels with a usable depth."""
+    depth = frame.depth
+    return 0.0 if depth is None else np.count_nonzero((depth > 0) & (depth <= settings.max_depth)) / depth.size
 
 
 def project(xyz: np.ndarray, camera: Camera) -> np.ndarray:

@@ -2,8 +2,23 @@
 
 from wscn.samples.cloud import GREY, Placement, PointCloud
 from wscn.samples.frame import Camera, Frame
+from wscn.samples.images import Images
 from wscn.samples.labels import IGNORE, Colour, LabelSet, Numbering
 
-Sample = PointCloud | Frame
+Sample = PointCloud | Frame  # as a data set holds it
+Batch = PointCloud | Images  # as a model takes it
 
-__all__ = ["GREY", "IGNORE", "Camera", "Colour", "Frame", "LabelSet", "Numbering", "Placement", "PointCloud", "Sample"]
+__all__ = [
+    "GREY",
+    "IGNORE",
+    "Batch",
+    "Camera",
+    "Colour",
+    "Frame",
+    "Images",
+    "LabelSet",
+    "Numbering",
+    "Placement",
+    "PointCloud",
+    "Sample",
+]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from wscn.errors import require
+from wscn.samples.tensors import TensorFields
 
 GREY = 128  # stands in for missing colour
 
@@ -20,7 +21,7 @@ _OFF_THE_LATTICE = 0.00035
 
 
 @dataclass(frozen=True)
-class PointCloud:
+class PointCloud(TensorFields):
     """One cloud, or several concatenated."""
 
     xyz: Tensor  # [N, 3] float32 metres from `origin`, z up, with the floor near z = 0
@@ -40,17 +41,7 @@ class PointCloud:
         return len(self.xyz)
 
     def __getitem__(self, rows: Tensor | slice) -> "PointCloud":
-        return replace(self, **{name: field[rows] for name, field in self._tensors() if name in _PER_POINT})  # type: ignore[arg-type]
-
-    def to(self, device: torch.device) -> "PointCloud":
-        moved = {name: field.to(device, non_blocking=device.type == "cuda") for name, field in self._tensors()}
-        return replace(self, **moved)  # type: ignore[arg-type]
-
-    def pin_memory(self) -> "PointCloud":
-        return replace(self, **{name: field.pin_memory() for name, field in self._tensors()})  # type: ignore[arg-type]
-
-    def _tensors(self) -> list[tuple[str, Tensor]]:
-        return [(name, value) for name, value in vars(self).items() if isinstance(value, Tensor)]
+        return replace(self, **{name: field[rows] for name, field in self._tensors() if name in _PER_POINT})
 
     @classmethod
     def from_world(

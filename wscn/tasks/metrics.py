@@ -35,6 +35,14 @@ class Scores:
         return self._hits_over(self.confusion.sum(1))
 
     @property
+    def precision(self) -> list[float | None]:
+        return self._hits_over(self.confusion.sum(0))
+
+    @property
+    def mprecision(self) -> float | None:
+        return mean_of_present(self.precision)
+
+    @property
     def miou(self) -> float | None:
         return mean_of_present(self.iou)
 

@@ -1,75 +1,113 @@
-"""Semantic segmentation: the loss, and the running totals of a pass over data."""
+"""Semantic segmentation of points and of pixels."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+import math
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from wscn.config import Loss
 from wscn.errors import require
-from wscn.models.base import SharedLogits
-from wscn.samples import IGNORE, PointCloud, Sample
-from wscn.tasks.metrics import Scores
+from wscn.models.base import Heads, SharedLogits, resize
+from wscn.samples import IGNORE, Batch, Images, PointCloud
+from wscn.tasks.base import Summary, Task, totals_of
+from wscn.tasks.metrics import Scores, confusion_matrix
+
+_WEIGHT_POWERS = {"none": 0.0, "inverse_sqrt": -0.5, "inverse_fourth_root": -0.25, "median_frequency": -1.0}
+_EASY, _LEAST_HARD = -math.log(0.7), 16  # OHEM drops losses under the first, but keeps one pixel in the second
 
 
-@dataclass(frozen=True)
-class Loss:
-    """Cross-entropy over the points.
-
-    Args:
-        class_weights: none, or the inverse square or fourth root of each class's share of the training points.
-    """
-
-    class_weights: Literal["none", "inverse_sqrt", "inverse_fourth_root"] = "inverse_sqrt"
+def count_classes(labels: Tensor, classes: int) -> Tensor:
+    return torch.bincount(labels.flatten() + 1, minlength=classes + 1)[1:]
 
 
-_WEIGHT_POWERS = {"none": 0.0, "inverse_sqrt": -0.5, "inverse_fourth_root": -0.25}
+class Segmentation(Task):
+    """`frequencies` are the training set's points or pixels of each class."""
 
+    headline = "oa"
 
-class Tally:
-    """Loss and confusion, summed over batches."""
-
-    def __init__(self, classes: int) -> None:
-        self.confusion, self.loss = torch.zeros(classes, classes, dtype=torch.int64), 0.0
-
-    def add(self, logits: Tensor, targets: Tensor, loss: float) -> None:
-        by_prediction = targets.new_zeros(self.confusion.shape).index_add_(0, logits.detach().max(1).indices, targets)
-        self.confusion += by_prediction.T.cpu()
-        self.loss += loss * int(by_prediction.sum())
-
-    def summary(self) -> dict[str, float | None]:
-        scores = Scores(self.confusion.numpy())
-        loss = self.loss / scores.count if scores.count else None
-        return {"loss": loss, "oa": scores.oa, "macc": scores.macc, "miou": scores.miou}
-
-
-class Segmentation:
-    def __init__(self, settings: Loss, classes: int, training: Iterable[Sample], device: torch.device) -> None:
-        self.classes = classes
-        counts = torch.zeros(classes)
-        for sample in training:
-            counts += torch.bincount(torch.as_tensor(sample.labels).flatten() + 1, minlength=classes + 1)[1:]
-        require(counts.any(), "the training scenes hold no labelled points")
+    def __init__(self, settings: Loss, frequencies: Tensor, device: torch.device) -> None:
+        require(frequencies.any(), "the training scenes hold no labelled points")
+        self.classes, self.counts, self.ohem = len(frequencies), len(frequencies) ** 2, settings.ohem
         # A class with no training points takes the rarest one's weight, so that validation stays finite.
-        counts = counts.clamp(min=counts[counts > 0].min())
-        self.class_weights = counts.pow(_WEIGHT_POWERS[settings.class_weights]).to(device)
+        frequencies = frequencies.clamp(min=frequencies[frequencies > 0].min()).float()
+        self.class_weights = (frequencies / frequencies.median()).pow(_WEIGHT_POWERS[settings.class_weights]).to(device)
 
-    def has_targets(self, cloud: PointCloud) -> bool:
-        return cloud.labels is not None and bool((cloud.labels != IGNORE).any())
+    def weight(self, batch: Batch) -> float:
+        assert batch.labels is not None
+        return float((count_classes(batch.labels, self.classes) * self.class_weights).sum())
 
-    def targets(self, logits: SharedLogits, cloud: PointCloud) -> Tensor:
-        """[groups, classes] int64 points of each class, so that the loss costs per voxel, not per point."""
-        assert cloud.labels is not None
-        columns = self.classes + 1  # IGNORE lands in an extra first one
-        cells = (cloud.labels + 1).long().add_(logits.rows, alpha=columns)
-        return torch.bincount(cells, minlength=len(logits.values) * columns).view(-1, columns)[:, 1:]
+    def scores(self, counts: Tensor) -> Summary:
+        scores = Scores(counts.view(self.classes, self.classes).long().numpy())
+        return {"oa": scores.oa, "macc": scores.macc, "miou": scores.miou}
 
-    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """The weighted mean over the labelled points, of which there must be some."""
+
+class PointSegmentation(Segmentation):
+    def score(self, outputs: SharedLogits, batch: PointCloud) -> tuple[Tensor, Tensor]:
+        """From each group's count of each class, so that it costs per voxel, not per point."""
+        assert batch.labels is not None
+        logits, columns = outputs.values, self.classes + 1  # IGNORE lands in an extra first one
+        cells = (batch.labels + 1).long().add_(outputs.rows, alpha=columns)
+        targets = torch.bincount(cells, minlength=len(logits) * columns).view(-1, columns)[:, 1:]
         # With classes along a leading axis, torch vectorises over groups: three times as fast on the CPU.
         shares = (targets * self.class_weights).T
-        return -(logits.float().T.log_softmax(0) * shares).sum() / shares.sum()
+        loss = -(logits.float().T.log_softmax(0) * shares).sum()
+        by_prediction = targets.new_zeros(self.classes, self.classes).index_add_(
+            0, logits.detach().max(1).indices, targets
+        )
+        return loss, totals_of(loss, shares.sum(), by_prediction.T)
 
-    def new_tally(self) -> Tally:
-        return Tally(self.classes)
+
+class PixelSegmentation(Segmentation):
+    """Each term is a mean over one image, which then counts by the weight of its labelled pixels."""
+
+    def score(self, outputs: Heads, batch: Images) -> tuple[Tensor, Tensor]:
+        assert batch.labels is not None
+        labels = batch.labels.long()
+        weights = self._pixel_weights(labels).sum(1)
+        logits = _at_size_of(labels, outputs.main)
+        terms = [self._cross_entropy(logits, labels)]
+        terms += [self._cross_entropy(_at_size_of(labels, head), labels) for head in outputs.auxiliary]
+        for head in outputs.coarse:
+            step = labels.shape[1] // head.shape[2]
+            terms.append(self._cross_entropy(head.float(), labels[:, step // 2 :: step, step // 2 :: step]))
+        if outputs.detail is not None:
+            terms.append(detail_loss(_at_size_of(labels, outputs.detail)[:, 0], labels))
+        losses = (torch.stack(terms) * weights).sum(1)
+        confusion = confusion_matrix(labels.flatten(), logits.detach().max(1).indices.flatten(), self.classes)
+        return losses.sum(), totals_of(losses[0], weights.sum(), confusion)
+
+    def _pixel_weights(self, labels: Tensor) -> Tensor:
+        return nn.functional.pad(self.class_weights, (0, 1))[labels].flatten(1)  # IGNORE takes the last, which is 0
+
+    def _cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """[B]"""
+        losses = nn.functional.cross_entropy(logits, labels, ignore_index=IGNORE, reduction="none").flatten(1)
+        weights = self._pixel_weights(labels)
+        if self.ohem:
+            least = ((weights > 0).sum(1, keepdim=True) // _LEAST_HARD).clamp(min=1)
+            hardest = losses.detach().topk(max(losses.shape[1] // _LEAST_HARD, 1)).values
+            weights = weights * (losses >= hardest.gather(1, least - 1).clamp(max=_EASY))
+        return (losses * weights).sum(1) / weights.sum(1).clamp(min=1e-12)
+
+
+def _at_size_of(labels: Tensor, logits: Tensor) -> Tensor:
+    return resize(logits.float().contiguous(), labels.shape[1:])
+
+
+def detail_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """[B] STDC's binary cross-entropy plus Dice, for the boundaries between classes."""
+    target, found = boundaries(labels).flatten(1).float(), logits.flatten(1)
+    probability = found.sigmoid()
+    dice = 1 - (2 * (probability * target).sum(1) + 1) / (probability.sum(1) + target.sum(1) + 1)
+    return nn.functional.binary_cross_entropy_with_logits(found, target, reduction="none").mean(1) + dice
+
+
+def boundaries(labels: Tensor) -> Tensor:
+    """[B, H, W] bool: where the labels' Laplacian is positive, at a stride of 1 or of 2.
+
+    The paper mixes in a stride of 4, but with a share of 0.1 that alone never passes its threshold of over 0.1.
+    """
+    values = labels[:, None].float()
+    around = nn.functional.avg_pool2d(nn.functional.pad(values, (1, 1, 1, 1), "replicate"), 3, 1, divisor_override=1)
+    edges = (9 * values > around)[:, 0]
+    return edges | edges[:, ::2, ::2].repeat_interleave(2, 1).repeat_interleave(2, 2)

@@ -8,7 +8,7 @@ from wscn.datasets.frames.scene import FrameScene, read_labelled_frame
 from wscn.errors import require
 from wscn.io.frames import files_by_frame
 from wscn.io.images import IMAGE_SUFFIXES
-from wscn.samples import Numbering
+from wscn.samples import LabelSet, Numbering
 
 _USUAL_NAMES = {"images": ("rgb", "image", "colo"), "depths": ("depth",), "labels": ("label", "mask")}
 
@@ -17,27 +17,30 @@ class FrameFolder(Dataset):
     """Folders of images, depth maps and label images with matching names, and a camera.json.
 
     Args:
-        classes: Names, by the number that label images hold. A list counts from 0.
+        classes: Names, by the number that label images hold. A list counts from 0. Null for frames with no
+            labels, which can train a depth model.
         ignore: Numbers that mean unlabelled, unless they are classes.
+        has_depth: False for plain photographs, which need no depth maps and no camera.
         images: The images' folder. Default: the one whose name starts with rgb, image, color or colour.
         depths: The depth maps' folder. Default: the one that starts with depth.
         labels: The label images' folder. Default: the one that starts with label or mask.
         depth_scale: Stored depth units in a metre. Default: the camera file's, else 1000 for integers and 1 for floats.
     """
 
-    depth_source = "the data set's depth maps"
-
     def __init__(
         self,
-        classes: list[str] | dict[int, str],
+        classes: list[str] | dict[int, str] | None = None,
         ignore: tuple[int, ...] = (0, 255),
+        has_depth: bool = True,
         images: str | None = None,
         depths: str | None = None,
         labels: str | None = None,
         depth_scale: float | None = None,
     ) -> None:
-        self.numbering, self.depth_scale = Numbering(classes, ignore), depth_scale
-        self.classes, self.folders = self.numbering.classes, {"images": images, "depths": depths, "labels": labels}
+        self.numbering, self.depth_scale = None if classes is None else Numbering(classes, ignore), depth_scale
+        self.classes = self.numbering.classes if self.numbering else LabelSet((), ())
+        self.folders = {"images": images, "depths": depths, "labels": labels}
+        self.is_flat, self.depth_source = not has_depth, "the data set's depth maps" if has_depth else None
 
     def split(self, root: Path) -> Split:
         if folders := split_folders(root):
@@ -46,18 +49,25 @@ class FrameFolder(Dataset):
         return Split.last_fifth(self._scenes(root, root), "frames")
 
     def _scenes(self, root: Path, folder: Path) -> list[FrameScene]:
-        images, depths, labels = (self._subfolder(folder, role) for role in _USUAL_NAMES)
-        depth_files, label_files = (files_by_frame(place, (*IMAGE_SUFFIXES, ".npy")) for place in (depths, labels))
-        cameras, scenes = files_by_frame(folder / "camera", (".json",)), []
+        place = self._subfolder(folder, "images")
+        images, scenes = files_by_frame(place), []
+        require(images, f"{place}: it holds no images")
+        depths = {} if self.is_flat else self._partners(images, folder, "depths", "depth map")
+        labels = self._partners(images, folder, "labels", "label image") if self.numbering else {}
+        cameras = files_by_frame(folder / "camera", (".json",))
         shared = folder / "camera.json" if (folder / "camera.json").exists() else root / "camera.json"
-        for name, image in files_by_frame(images).items():
-            require(name in depth_files, f"{image}: {depths} has no depth map of that name")
-            require(name in label_files, f"{image}: {labels} has no label image of that name")
-            files = (image, depth_files[name], cameras.get(name, shared), label_files[name])
+        for name, image in images.items():
+            files = (image, depths.get(name), None if self.is_flat else cameras.get(name, shared), labels.get(name))
             read = partial(read_labelled_frame, *files, self.numbering, self.depth_scale)
             scenes.append(FrameScene((folder.relative_to(root) / name).as_posix(), read))
-        require(scenes, f"{images}: it holds no images")
         return scenes
+
+    def _partners(self, images: dict[str, Path], folder: Path, role: str, noun: str) -> dict[str, Path]:
+        place = self._subfolder(folder, role)
+        files = files_by_frame(place, (*IMAGE_SUFFIXES, ".npy"))
+        for name, image in images.items():
+            require(name in files, f"{image}: {place} has no {noun} of that name")
+        return files
 
     def _subfolder(self, folder: Path, role: str) -> Path:
         if name := self.folders[role]:

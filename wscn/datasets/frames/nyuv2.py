@@ -7,8 +7,10 @@ from typing import Literal
 import numpy as np
 
 from wscn.datasets.base import Dataset, Split
+from wscn.datasets.frames.folder import FrameFolder
 from wscn.datasets.frames.matlab import find_file, open_hdf5, read_variable
 from wscn.datasets.frames.scene import FrameScene
+from wscn.errors import require
 from wscn.samples import Camera, Frame, LabelSet, Numbering
 
 NAMES_40 = (  # noqa: SIM905
@@ -28,6 +30,8 @@ _ADVICE = "see data/README.md for the three files that NYUv2 needs"
 class NYUv2(Dataset):
     """nyu_depth_v2_labeled.mat, with splits.mat and classMapping40.mat.
 
+    Or its frames as images, laid out as for `FrameFolder`, with the labels in label13/ or label40/.
+
     Args:
         classes: 13 or 40.
         depth: The depth maps with their holes filled, or as the sensor gave them.
@@ -38,6 +42,10 @@ class NYUv2(Dataset):
         self.depth, self.depth_source = depth, f"Kinect, {depth}"
 
     def split(self, root: Path) -> Split:
+        if (root / "train").is_dir() and not any(root.rglob("nyu_depth_v2_labeled.mat")):
+            require(self.depth == "filled", f"{root}: raw depth comes from nyu_depth_v2_labeled.mat only")
+            names = dict(zip(self.classes.ids, self.classes.names, strict=True))
+            return FrameFolder(names, labels=f"label{len(names)}").split(root)
         frames, splits, mapping = (
             find_file(root, name, _ADVICE) for name in ("nyu_depth_v2_labeled.mat", "splits.mat", "classMapping40.mat")
         )

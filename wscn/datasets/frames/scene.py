@@ -23,10 +23,13 @@ def read_labelled_frame(
     image: Path,
     depth: Path | None,
     camera: Path | None,
-    labels: Path,
-    numbering: Numbering,
+    labels: Path | None,
+    numbering: Numbering | None,
     depth_scale: float | None = None,
 ) -> Frame:
-    frame, ids = read_frame(image, depth, camera, depth_scale), read_channel(labels, "a label image")
+    frame = read_frame(image, depth, camera, depth_scale)
+    if labels is None or numbering is None:
+        return frame
+    ids = read_channel(labels, "a label image")
     with naming(labels):
         return replace(frame, labels=numbering.to_labels(ids))

@@ -91,14 +91,3 @@ class PerPoint(nn.Sequential):
 
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input.flatten(0, -2)).unflatten(0, input.shape[:-1])
-
-
-class Norm(nn.BatchNorm1d):
-    """A single row has no variance, so it is normalised by the running one."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if len(input) > 1:
-            return super().forward(input)
-        return nn.functional.batch_norm(
-            input, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
-        )

@@ -55,7 +55,7 @@ class MinkUNet(VoxelModel):
         self.native = MinkowskiEngine() if backend == "minkowski" else None
         self.unet = UNet(in_channels, num_classes, stem, widths, blocks, stem_kernel, engine=self.native)
 
-    def shared_logits(self, cloud: PointCloud) -> SharedLogits:
+    def outputs(self, cloud: PointCloud) -> SharedLogits:
         voxels, rows = self.voxelize(cloud)
         grid, inputs = voxels.grid, voxels.features / 255 - 0.5
         if self.in_channels == 6:

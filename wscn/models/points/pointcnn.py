@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from wscn.errors import require
-from wscn.models.points.blocks import BlockModel, Norm, PerPoint
+from wscn.models.norm import Norm
+from wscn.models.points.blocks import BlockModel, PerPoint
 from wscn.models.points.sampling import farthest_points, nearest_points
 from wscn.models.points.voxels import voxelize_cloud
 from wscn.samples import PointCloud

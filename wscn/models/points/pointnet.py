@@ -5,7 +5,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from wscn.models.points.blocks import BlockModel, Norm, PerPoint
+from wscn.models.norm import Norm
+from wscn.models.points.blocks import BlockModel, PerPoint
 
 
 def _mlp(*widths: int) -> PerPoint:

@@ -10,7 +10,7 @@ from wscn.sparse import BackendError, BackendName, ExtentError, SparseTensor, We
 
 
 class VoxelModel(PointModel):
-    """A subclass defines `shared_logits`. `halvings` is how often its U-Net coarsens the grid."""
+    """A subclass defines `outputs`. `halvings` is how often its U-Net coarsens the grid."""
 
     def __init__(self, voxel_size: float, halvings: int, weighting: Weighting, backend: BackendName) -> None:
         super().__init__()
@@ -19,7 +19,7 @@ class VoxelModel(PointModel):
         self.grain = voxel_size * 2**halvings
 
     def forward(self, cloud: PointCloud) -> Tensor:
-        return self.shared_logits(cloud).per_point()
+        return self.outputs(cloud).per_point()
 
     def voxelize(self, cloud: PointCloud) -> tuple[SparseTensor, Tensor]:
         return voxelize_cloud(cloud, self.voxel_size, self.weighting, self.backend)

@@ -63,7 +63,7 @@ class WSCN(VoxelModel):
         counts, inputs = [blocks] * len(widths), 12 if camera else 8
         self.unet = UNet(inputs, num_classes, stem, widths, counts, residual=residual, closing_layers=attention)
 
-    def shared_logits(self, cloud: PointCloud) -> SharedLogits:
+    def outputs(self, cloud: PointCloud) -> SharedLogits:
         voxels, rows = self.voxelize(cloud)
         grid, cells = voxels.grid, voxels.grid.positions() / self.voxel_size
         if cloud.survey is not None:

@@ -1,5 +1,6 @@
 """The plain torch back end: runs on any device, and defines what the fused ones must compute."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -145,7 +146,7 @@ class TorchBackend:
         return Epilogue(residual=residual, relu=relu).apply(norm(x))
 
 
-def affinity(squared_separation: Tensor, scales: Tensor) -> Tensor:
+def affinity(squared_separation: Iterable[Tensor], scales: Tensor) -> Tensor:
     """`exp(-|scales * separation|)` over the first axis, of three: a softmax's numerator.
 
     Everything attends to itself, at distance 0, so the denominator is at least 1 and no shift is needed.

@@ -1,0 +1,185 @@
+"""Runs that are killed, stopped, starved of disk or fed nonsense."""
+
+import multiprocessing
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import filelock
+import numpy as np
+import pytest
+import torch
+
+from wscn.cli import main
+from wscn.datasets import feeds
+from wscn.engine.building import build_model
+from wscn.engine.checkpoint import Checkpoint
+from wscn.engine.trainer import Trainer
+from wscn.tasks.segmentation import PointSegmentation
+
+
+def same_weights(first, second):
+    return all(map(torch.equal, *(Checkpoint.load(run).weights.values() for run in (first, second))))
+
+
+@pytest.fixture(scope="module")
+def uninterrupted(tiny, tmp_path_factory):
+    out = tmp_path_factory.mktemp("whole")
+    main([*tiny, f"--out={out}"])
+    return out
+
+
+def test_resume_after_ctrl_c_ends_on_the_same_weights(tiny, uninterrupted, tmp_path, monkeypatch, refusal):
+    step = Trainer.step
+
+    def interrupted(trainer, batch):
+        if trainer.schedule.step == 3:
+            raise KeyboardInterrupt
+        step(trainer, batch)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "step", interrupted)
+        refusal(*tiny, f"--out={tmp_path}", code=130)
+    assert Checkpoint.load(tmp_path).training_state["step"] == 2
+    main(["eval", f"--checkpoint={tmp_path}"])
+    assert "had not finished" in (tmp_path / "eval/report.html").read_text()
+    assert "had not finished" in refusal("compare", tmp_path / "eval")
+    assert "seed was 0, and is now 4" in refusal("train", f"--out={tmp_path}", "--resume", "--seed=4")
+    main([*tiny, f"--out={tmp_path}", "--resume", "--train.workers=2"])
+    assert same_weights(tmp_path, uninterrupted)
+
+
+def test_a_kill_while_saving_leaves_the_previous_checkpoint(tiny, uninterrupted, tmp_path):
+    program = """
+import os, signal, sys
+from wscn.cli import main
+def die_in_the_third_save(descriptor, saves=[]):
+    if os.fstat(descriptor).st_size > 50_000:
+        saves.append(descriptor)
+    if len(saves) == 3:
+        os.ftruncate(descriptor, 1000)
+        os.kill(os.getpid(), signal.SIGKILL)
+os.fsync = die_in_the_third_save
+main(sys.argv[1:])
+"""
+    assert (
+        subprocess.run([sys.executable, "-c", program, *tiny, f"--out={tmp_path}"], capture_output=True).returncode
+        == -signal.SIGKILL
+    )
+    assert Checkpoint.load(tmp_path).training_state["step"] == 2
+    main(["train", f"--out={tmp_path}", "--resume"])
+    assert same_weights(tmp_path, uninterrupted)
+    assert not list(tmp_path.glob(".*partial"))
+
+
+def test_a_run_folder_is_never_overwritten(tiny, uninterrupted, tmp_path, refusal):
+    assert "--resume" in refusal(*tiny, f"--out={uninterrupted}")
+    with filelock.FileLock(uninterrupted / ".lock"):
+        assert "another process" in refusal(*tiny, f"--out={uninterrupted}", "--resume")
+    (tmp_path / "thesis.tex").touch()
+    assert "not empty" in refusal(*tiny, f"--out={tmp_path}")
+
+
+def test_a_run_that_learned_nothing_can_start_again(tiny, uninterrupted, tmp_path, monkeypatch, refusal):
+    def exhaust(*_):
+        raise torch.OutOfMemoryError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "step", exhaust)
+        assert "lower train.batch_size" in refusal(*tiny, f"--out={tmp_path}", "--train.batch_size=99")
+    main([*tiny, f"--out={tmp_path}"])
+    assert same_weights(tmp_path, uninterrupted)
+
+
+def test_resuming_a_finished_run_only_evaluates(uninterrupted, tmp_path):
+    shutil.copy(uninterrupted / "last.pt", tmp_path)
+    (tmp_path / "mine.yaml").write_text("data: elsewhere")
+    main(["train", f"--cfg={tmp_path}/mine.yaml", f"--out={tmp_path}", "--resume"])
+    assert same_weights(tmp_path, uninterrupted)
+    assert (tmp_path / "report.html").exists()
+
+
+def test_a_nan_loss_names_the_step_and_keeps_the_checkpoint(tiny, tmp_path, monkeypatch, refusal):
+    score, calls = PointSegmentation.score, []
+
+    def poisoned(task, logits, cloud):
+        calls.append(logits.values.requires_grad)
+        return score(task, logits._replace(values=logits.values * (np.nan if sum(calls) == 4 else 1)), cloud)
+
+    monkeypatch.setattr(PointSegmentation, "score", poisoned)
+    assert "loss is nan at step 4" in refusal(*tiny, f"--out={tmp_path}", code=1)
+    checkpoint = Checkpoint.load(tmp_path)
+    assert checkpoint.training_state["step"] == 2
+    assert all(weight.isfinite().all() for weight in checkpoint.weights.values())
+
+
+def test_batches_with_no_labels_change_nothing(tiny, tmp_path, monkeypatch, capsys):
+    make = feeds.make_batch
+
+    def unlabelled(*arguments):
+        batch = make(*arguments)
+        return replace(batch, labels=torch.full_like(batch.labels, -1))
+
+    monkeypatch.setattr(feeds, "make_batch", unlabelled)
+    main([*tiny, f"--out={tmp_path}"])
+    assert "Step 6 has nothing to learn from" in capsys.readouterr().out
+    checkpoint = Checkpoint.load(tmp_path)
+    torch.manual_seed(0)
+    torch.testing.assert_close(checkpoint.weights, dict(build_model(checkpoint.config, 13).state_dict()))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_the_step_in_hand(tiny, uninterrupted, number, tmp_path, monkeypatch, refusal):
+    step = Trainer.step
+
+    def signalled(trainer, parts):
+        if trainer.schedule.step == 2:
+            for process in (*multiprocessing.active_children(), multiprocessing.current_process()):
+                os.kill(process.pid, number)  # as a terminal or a scheduler does, to the data loader's workers too
+        step(trainer, parts)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "step", signalled)
+        assert "checkpoint saved" in refusal(*tiny, f"--out={tmp_path}", "--train.workers=1", code=128 + number)
+    assert Checkpoint.load(tmp_path).training_state["step"] == 3
+    main(["train", f"--out={tmp_path}", "--resume"])
+    assert same_weights(tmp_path, uninterrupted)
+    resumed, whole = ([epoch["train"] for epoch in Checkpoint.load(run).history] for run in (tmp_path, uninterrupted))
+    assert resumed == whole
+
+
+def test_a_full_disk_is_named_and_keeps_the_checkpoint(tiny, uninterrupted, tmp_path, monkeypatch, refusal):
+    step, limits = Trainer.step, resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def filling(trainer, parts):
+        if trainer.schedule.step == 2:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
+        step(trainer, parts)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "step", filling)
+        try:
+            assert str(tmp_path / "last.pt") in refusal(*tiny, f"--out={tmp_path}")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert Checkpoint.load(tmp_path).training_state["step"] == 2
+    assert not list(tmp_path.glob(".*partial"))
+    main(["train", f"--out={tmp_path}", "--resume"])
+    assert same_weights(tmp_path, uninterrupted)
+
+
+def test_an_image_network_with_dropout_resumes_to_the_bit(frames, optional, tmp_path, monkeypatch, refusal):
+    optional("timm")
+    command = ["train", "--cfg=fusenet_rgbd", f"--data={frames}", "--model.width=4", "--model.dropout=0.5"]
+    command += ["--train.steps=4", "--train.epochs=2", "--train.batch_size=2", "--images.size=null"]
+    main([*command, f"--out={tmp_path / 'whole'}"])
+    step = Trainer.step
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "step", lambda *arguments: (step(*arguments), signal.raise_signal(signal.SIGTERM)))
+        refusal(*command, f"--out={tmp_path / 'cut'}", code=143)
+    main([*command[:-1], "--images.size=[96,72]", f"--out={tmp_path / 'cut'}", "--resume"])
+    assert same_weights(tmp_path / "cut", tmp_path / "whole")

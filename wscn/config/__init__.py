@@ -1,0 +1,78 @@
+"""A run's settings. These signatures are the schema of the YAML files and of the command line.
+
+Nothing here imports torch, so that a wrong setting is refused at once.
+"""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypedDict
+
+from wscn.config.inputs import Augmentation, Imaging, Projection
+from wscn.config.optimisation import Loss, Precision, Training
+from wscn.errors import require
+
+__all__ = ["Augmentation", "ClassSpec", "Config", "Imaging", "Loss", "Precision", "Projection", "Training"]
+
+_SECTIONS = {"train": Training, "loss": Loss, "augment": Augmentation, "projection": Projection, "images": Imaging}
+
+
+class ClassSpec(TypedDict):
+    """A class and its constructor's arguments, as plain data."""
+
+    class_path: str
+    init_args: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Config:
+    """Everything that defines a run.
+
+    Args:
+        data: The data set's folder.
+        minutes: Fit the whole schedule into this much training time.
+        init: A checkpoint to fine-tune, or `starter`. Its last layer is replaced unless the classes are the same.
+        seed: Seeds the weights, the order of scenes and their augmentation.
+        device: auto, cpu, cuda, cuda:1, mps and so on.
+        holdout: Score on this many training scenes instead of the test scenes, for tuning.
+        depth_checkpoint: A depth model that gives every frame its depth, in place of any that it has.
+        eigen_crop: Score a depth model inside NYUv2's customary crop only.
+    """
+
+    model: ClassSpec
+    dataset: ClassSpec
+    data: str = "data/s3dis"
+    minutes: float | None = None
+    init: str | None = None
+    seed: int = 0
+    device: str = "auto"
+    holdout: int = 0
+    depth_checkpoint: str | None = None
+    eigen_crop: bool = False
+    train: Training = field(default_factory=Training)
+    loss: Loss = field(default_factory=Loss)
+    augment: Augmentation = field(default_factory=Augmentation)
+    projection: Projection = field(default_factory=Projection)
+    images: Imaging = field(default_factory=Imaging)
+
+    def __post_init__(self) -> None:
+        require(self.minutes is None or self.minutes > 0, "minutes must be above 0")
+        require(0 <= self.seed < 2**63 and self.holdout >= 0, "seed and holdout must be 0 or more")
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "Config":
+        return cls(**values | {name: section(**values.get(name, {})) for name, section in _SECTIONS.items()})
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def settings(self) -> dict[str, Any]:
+        """By dotted key, as on the command line."""
+        return dict(_flatten(self.to_dict()))
+
+
+def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict) and key != "classes":
+            yield from _flatten(value, prefix if key == "init_args" else f"{prefix}{key}.")
+        else:
+            yield prefix + key, list(value) if isinstance(value, tuple) else value
