@@ -154,3 +154,25 @@ def test_configs(key, value, tmp_path):
     with suppress(InputError):
         config = parse_config(tmp_path / "mine.yaml", None, [])
         assert parse_config(None, config, []).settings() == config.settings()
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.xyz", POINTS.replace(b"255", b'"55')),
+        ("a.csv", TYPED["a.csv"].replace(b"z", b"")),
+        ("a.pcd", TYPED["text.pcd"].replace(b"g b", b"gb")),
+        ("a.ply", TYPED["text.ply"].replace(b"element", b'comment wscn_class ["a", [1e999, 0, 0]]\nelement')),
+    ],
+)
+def test_past_findings_are_refused(name, content, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=name):
+        open_scan(tmp_path / name)
+
+
+def test_a_colon_in_a_fields_name(tmp_path):
+    (tmp_path / "a.ply").write_bytes(TYPED["text.ply"].replace(b"blue", b"scalar_ratio:2"))
+    scan = open_scan(tmp_path / "a.ply")
+    write_scan(tmp_path / "b.ply", scan, [(next(scan.chunks()), blank(3))], CLASSES)
+    assert next(open_scan(tmp_path / "b.ply").chunks())["scalar_ratio:2"].tolist() == [30, 220, 255]

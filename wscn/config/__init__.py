@@ -60,6 +60,8 @@ class Config:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Config":
+        for name in _SECTIONS:
+            require(isinstance(values.get(name, {}), dict), f"`{name}` must hold `key: value` settings")
         return cls(**values | {name: section(**values.get(name, {})) for name, section in _SECTIONS.items()})
 
     def to_dict(self) -> dict[str, Any]:

@@ -57,7 +57,7 @@ def _read_lines(path: Path) -> pa.Array:
     content = path.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r", b"\n")
     require(b"\0" not in content[:4096], "it is not UTF-8 text; if it is UTF-16, save it as UTF-8")
     lines = pc.split_pattern(pa.array([content], pa.large_binary()), "\n").flatten().view(pa.large_string())
-    lines = pc.ascii_trim(lines, " \t\x1a")
+    lines = pc.ascii_trim(lines, " \t\v\f\x1a")
     return lines.filter(pc.greater(pc.binary_length(pc.ascii_trim(lines, ",;")), 0))
 
 
@@ -82,7 +82,8 @@ def _parse(lines: pa.Array, width: int, delimiter: str, decimal: str) -> list[np
         )
     except pa.ArrowInvalid as error:
         raise InputError(f"its lines differ: {str(error).removeprefix('CSV parse error: ')[:200]}") from None
-    require(len(table) == len(lines), "a quotation mark in it is not closed")
+    is_open = pc.count_substring(lines[-1:], '"')[0].as_py() % 2  # which the end of the file would close
+    require(len(table) == len(lines) and not is_open, "a quotation mark in it is not closed")
     return [_as_array(column) for column in table.columns]
 
 

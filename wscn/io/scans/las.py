@@ -86,19 +86,22 @@ def _require_room_for_records(path: Path) -> None:
 def _readable() -> Iterator[None]:
     try:
         yield
-    except (laspy.LaspyException, lazrs.LazrsError, ValueError, OverflowError, MemoryError) as error:
+    except (laspy.LaspyException, lazrs.LazrsError, ValueError, ArithmeticError, MemoryError) as error:
         raise InputError(f"it is cut short, damaged or not a LAS file ({error})") from None
 
 
 def write(file: BinaryIO, scan: Scan, labelled: Labelled, classes: LabelSet, compress: bool = False) -> None:
     if isinstance(scan, LasScan):
         header = _extended(scan.header, classes)
-        _restore_descriptions(scan.path, header)
+        with _readable():
+            _restore_descriptions(scan.path, header)
     else:
         conversion = Conversion(scan)
         header = _extended(conversion.header, classes)
         labelled = ((conversion.points(chunk), added) for chunk, added in labelled)
-    with laspy.open(file, "w", header=header, do_compress=compress, closefd=False, encoding_errors="ignore") as writer:
+    with _readable():  # laspy reads some headers that it will not write
+        writer = laspy.open(file, "w", header=header, do_compress=compress, closefd=False, encoding_errors="ignore")
+    with writer:
         for chunk, added in labelled:
             as_bytes = np.dtype(f"V{chunk.array.itemsize}")
             records = np.empty(len(chunk), [("old", as_bytes), *ADDED.descr])
@@ -127,6 +130,13 @@ def _extended(source: laspy.LasHeader, classes: LabelSet) -> laspy.LasHeader:
         header.evlrs = laspy.vlrs.vlrlist.VLRList(record for record in source.evlrs if record.user_id != "copc")
     header.vlrs.extend(laspy.VLR(_OWN_RECORD, 1, "A class", line.encode()) for line in base.describe_classes(classes))
     fields = header.point_format.dimensions
+    if (
+        fields[-1].name == "ExtraBytes" and fields[-1].num_elements > 7
+    ):  # undescribed ones, of which laspy cannot read back more than seven in a field
+        spare = fields.pop()
+        fields += [
+            spare._replace(name=f"byte_{index}", num_bits=8, num_elements=1) for index in range(spare.num_elements)
+        ]
     names = base.kept_names([field.name for field in fields])
     fields[:] = [field._replace(name=name) for field, name in zip(fields, names, strict=True)]
     header.add_extra_dims([laspy.ExtraBytesParams(name, ADDED[name], "By wscn") for name in ADDED.names or ()])
@@ -142,5 +152,6 @@ def _restore_descriptions(path: Path, header: laspy.LasHeader) -> None:
     fields = header.vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs
     originals = stored[0].extra_bytes_structs[: len(fields) - len(ADDED.descr)] if stored else []
     for index, description in enumerate(originals):
-        description.name = fields[index].name
-        fields[index] = description
+        if description.data_type == fields[index].data_type:
+            description.name = fields[index].name
+            fields[index] = description

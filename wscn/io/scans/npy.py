@@ -19,7 +19,10 @@ _MOST_COLUMNS = 256
 def read(path: Path, columns: Sequence[str] | None) -> Scan:
     array = map_array(path)
     if array.dtype.names:
-        return ArrayScan.of(array.reshape(-1))
+        scan = ArrayScan.of(array.reshape(-1))
+        for field in filter(None, map(scan.find, (*base.AXES, *base.CHANNELS))):
+            require(array.dtype[field].kind in "iuf", f"its field {field} is not one number for each point")
+        return scan
     is_table = array.ndim == 2 and array.shape[1] <= _MOST_COLUMNS and array.dtype.kind in "iuf"
     require(is_table, f"expected numbers [N, columns], got {array.dtype} {list(array.shape)}")
     layout = [(name, array.dtype) for name in name_columns(list(array.T), columns)]

@@ -52,6 +52,8 @@ def read(path: Path, _columns: object) -> Scan:
         lines = [line.strip() for line in content[: end.end()].decode("utf-8-sig", "replace").splitlines()]
         fields = next((line.split()[1:] for line in lines if line.startswith("FIELDS")), [])
         header = pypcd4.MetaData.parse_header([f"COUNT {'1 ' * len(fields)}", *lines])  # COUNT is optional
+        lengths = set(map(len, (header.fields, header.size, header.type, header.count)))
+        require(len(lengths) == 1, "its FIELDS, SIZE, TYPE and COUNT differ in length")
         require(sum(header.count) <= 65_536, "its points have more than 65,536 values each")
         records = _read_records(content[end.end() :], header, path)
     except InputError:

@@ -136,7 +136,7 @@ def write(file: BinaryIO, scan: Scan, labelled: Labelled, classes: LabelSet) -> 
         records = base.as_records(base.join(columns, added) | {_FOR_CLOUDCOMPARE: added["label"]})
         if not index:
             file.write(_header(scan, records, classes).encode("utf-8", "surrogateescape"))
-        file.write(records.data)
+        file.write(records.view(np.uint8).data)
     file.write(own.tail if own else b"")
 
 

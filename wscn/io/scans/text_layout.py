@@ -78,9 +78,13 @@ def _take_header(notes: list[str], delimiter: str, widths: set[int]) -> list[str
     for index, note in reversed(list(enumerate(notes))):
         line = re.sub(r"^[#/ ]*(\w+: )?| (?=[(\[])", "", note)  # as in "# Format: X (m) Y (m) Z (m)"
         for mark in (delimiter, ","):
-            names = [name or f"column_{place + 1}" for place, name in enumerate(_split(line.removesuffix(mark), mark))]
+            names = _named(_split(line.removesuffix(mark), mark))
             if set(AXES) <= set(map(plain_name, names)) and len(names) in widths:
                 del notes[index]
                 return names
     titles = _split(notes[-1], delimiter) if notes and not re.match(COMMENT, notes[-1]) and delimiter != " " else []
-    return titles if len(titles) in widths else None  # with no x, y and z among them, --columns must say
+    return _named(titles) if len(titles) in widths else None  # with no x, y and z among them, --columns must say
+
+
+def _named(titles: list[str]) -> list[str]:
+    return [title or f"column_{place + 1}" for place, title in enumerate(titles)]
