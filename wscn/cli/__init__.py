@@ -1,6 +1,8 @@
 """The `wscn` command. Each subcommand is a module with `main(arguments)`, imported only when it runs."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import importlib.metadata
 import logging
@@ -36,6 +38,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     log, handler = logging.getLogger("wscn"), _PrintHandler()
     log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.WARNING)  # torchrun's first reports
     log.addHandler(handler)
+    # Collecting while torch loads, and again at exit, frees nothing and takes a quarter of a short command.
+    gc.disable()  # until `prepare_process`
+    atexit.register(gc.freeze)
     try:
         importlib.import_module(f"wscn.cli.{module}").main(arguments[1:])
     except (InputError, OSError) as error:
@@ -48,6 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.exit(130, "Interrupted.\n")
     finally:
         log.removeHandler(handler)
+        gc.enable()
 
 
 class _PrintHandler(logging.Handler):

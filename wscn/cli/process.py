@@ -1,5 +1,6 @@
 """Settings for the whole process, which suit a command but not a library."""
 
+import gc
 import logging
 
 from numba.core import event
@@ -22,5 +23,8 @@ class _Announcer(event.Listener):
 
 
 def prepare_process() -> None:
+    """Call it once the command's imports are done."""
+    gc.freeze()
+    gc.enable()
     keep_freed_memory()
     event.register("numba:compile", _Announcer())

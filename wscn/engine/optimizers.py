@@ -59,8 +59,10 @@ def _outputs_last(weight: Tensor) -> Tensor:
 def orthogonalise(matrices: list[Tensor]) -> list[Tensor]:
     """Each with its singular values brought near 1.
 
-    Kernels are far taller than wide, so the iteration runs on their small Gram matrices, all of a size at once.
+    The iteration runs on the Gram matrix of the shorter side, for all the matrices of a size at once.
     """
+    is_wide = [matrix.shape[1] > matrix.shape[0] for matrix in matrices]
+    matrices = [matrix.T if wide else matrix for matrix, wide in zip(matrices, is_wide, strict=True)]
     by_width, results = defaultdict(list), list(matrices)
     for index, matrix in enumerate(matrices):
         by_width[matrix.shape[1]].append(index)
@@ -76,4 +78,4 @@ def orthogonalise(matrices: list[Tensor]) -> list[Tensor]:
             gram, factor = step @ gram @ step, factor @ step
         for index, own in zip(indices, factor, strict=True):
             results[index] = matrices[index] @ own
-    return results
+    return [result.T if wide else result for result, wide in zip(results, is_wide, strict=True)]
