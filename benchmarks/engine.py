@@ -15,8 +15,9 @@ from typing import Any
 
 import torch
 
-from benchmarks.contenders import Contender, Minkowski, Ours, Spconv
+from benchmarks.contenders import Contender, Minkowski, Ours
 from benchmarks.scenes import ROOM, voxel_batch
+from benchmarks.spconv_contender import Spconv
 from benchmarks.timing import interleaved, relative_error
 from wscn.engine.device import describe_hardware, keep_freed_memory
 from wscn.errors import InputError

@@ -14,8 +14,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchmarks.contenders import Contender, Ours, Spconv
+from benchmarks.contenders import Contender, Ours
 from benchmarks.scenes import CLASSES, ROOM, Voxels, voxel_batch
+from benchmarks.spconv_contender import Spconv
 from benchmarks.timing import interleaved, relative_error
 from wscn.models.points.unet import UNet
 from wscn.sparse import BackendName, StridedConv3d, SubmanifoldConv3d, TransposedConv3d, voxelize

@@ -17,7 +17,7 @@ from wscn.engine.scan_files import ScanOptions, label_scan
 from wscn.engine.scenes import prepare
 from wscn.io.scans import write_scan
 from wscn.io.scans.base import ADDED, AXES, CHANNELS, ArrayScan, as_records
-from wscn.report.results import percent
+from wscn.report.wording import percent
 from wscn.rgbd.projection import cloud_of
 from wscn.samples import IGNORE, PointCloud
 from wscn.tasks.metrics import Scores, confusion_matrix

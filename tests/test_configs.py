@@ -13,6 +13,7 @@ from wscn.cli.settings import shipped_configs
 _SMALL_IMAGES = ["--images.size=[96,64]", "--images.crop=[64,64]"]
 _FROM_SCRATCH = [*_SMALL_IMAGES, "--model.pretrained=null"]
 SMALLER = {
+    "minkunet": ["--model.voxel_size=0.2"],
     "pointnet": ["--model.points=256"],
     "pointcnn": ["--model.points=1024", "--model.block_size=8", "--model.tilings=1"],
     "bisenetv2": _SMALL_IMAGES,
@@ -20,7 +21,7 @@ SMALLER = {
     "stdc2": _SMALL_IMAGES,
     "esanet": _SMALL_IMAGES,
     "hrnet": [*_FROM_SCRATCH, "--model.variant=w18_small"],
-    "deeplab": _FROM_SCRATCH,
+    "deeplab": [*_FROM_SCRATCH, "--model.layers=18"],
     "fusenet": [*_FROM_SCRATCH, "--model.width=8"],
     "glpdepth": [*_FROM_SCRATCH, "--model.blocks=[1,1,1,1]"],
 }

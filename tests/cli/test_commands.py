@@ -1,5 +1,7 @@
 import json
+import sys
 
+import numpy as np
 import pytest
 
 from wscn.cli import COMMANDS, main
@@ -114,3 +116,23 @@ def test_the_papers_recipe():
         100,
         30,
     )
+
+
+def test_a_missing_triton_names_its_install_command(tiny, tmp_path, refusal, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wscn.sparse.kernels.gpu", None)
+    assert 'pip install "wscn[triton]"' in refusal(*tiny, "--model.backend=triton", f"--out={tmp_path}/run")
+
+
+def test_compiling_is_announced_once(python, tmp_path):
+    program = """
+import numba, wscn.cli, wscn.engine.evaluator
+wscn.engine.evaluator.evaluate = lambda *_: [numba.njit(lambda: 0)() for _ in range(2)]
+wscn.cli.main()
+"""
+    assert python("-c", program, "eval", "--checkpoint=starter", f"--out={tmp_path}").count("Compiling kernels") == 1
+
+
+def test_a_second_process_finds_the_kernels_cached(python, cloud, tmp_path):
+    np.save(tmp_path / "room.npy", cloud.world_xyz())
+    main(["predict", str(tmp_path / "room.npy")])
+    assert "Compiling" not in python("-m", "wscn", "predict", tmp_path / "room.npy")

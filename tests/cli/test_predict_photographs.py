@@ -142,9 +142,16 @@ def test_a_depth_checkpoint_trains_a_network_that_reads_depth(depth_run, frames,
     command = ["train", "--cfg=stdc1_rgbd", f"--data={frames}", CLASSES, "--dataset.has_depth=false", "--train.steps=1"]
     command += ["--train.batch_size=2", "--images.size=[64,64]", "--images.crop=null", f"--out={tmp_path / 'run'}"]
     assert "a depth model can supply it" in refusal(*command)
-    main([*command, f"--depth_checkpoint={depth_run}", "--train.workers=1"])
+    main([*command, f"--depth-checkpoint={depth_run}", "--train.workers=1", "--holdout=1"])
     metrics = metrics_in(tmp_path / "run")
     assert (metrics["depth_coverage"], metrics["protocol"]["depth_source"]) == (1, f"estimated by {depth_run}")
+    assert metrics["protocol"]["seen_in_training"] == ["train/2"]  # by the depth model
+
+
+def test_a_depth_model_needs_depth_within_its_range(frames, optional, refusal, tmp_path):
+    optional("transformers")
+    command = ["train", "--cfg=glpdepth_rgbd", f"--data={frames}", *TINY_GLPDEPTH, f"--out={tmp_path}"]
+    assert "no training frame has a depth under" in refusal(*command, "--model.max_depth=0.2")
 
 
 def test_weights_that_transformers_saved_give_its_depth(optional, refusal, tmp_path):
@@ -154,6 +161,8 @@ def test_weights_that_transformers_saved_give_its_depth(optional, refusal, tmp_p
     config = transformers.GLPNConfig(**sizes, decoder_hidden_size=8, max_depth=80, initializer_range=0.15)
     source, name = transformers.GLPNForDepthEstimation(config).eval(), f"hub:{tmp_path / 'glpn'}"
     source.save_pretrained(tmp_path / "glpn")
+    stored = json.loads((tmp_path / "glpn/config.json").read_text())
+    (tmp_path / "glpn/config.json").write_text(json.dumps(stored | {"attn_implementation": "nobody/code"}))
     rgb = np.random.default_rng(0).integers(256, size=(480, 640, 3), dtype=np.uint8)
     Image.fromarray(rgb).save(tmp_path / "a.png")
     main(["predict", str(tmp_path / "a.png"), f"--checkpoint={name}"])

@@ -5,6 +5,8 @@ from dataclasses import replace
 import laspy
 import numpy as np
 import plyfile
+import pypcd4
+import pyproj
 import pytest
 import torch
 
@@ -12,6 +14,7 @@ import wscn
 from wscn.cli import main
 from wscn.engine.building import build_model
 from wscn.engine.checkpoint import Checkpoint
+from wscn.engine.predictor import Segmenter
 from wscn.engine.scan_files import ScanOptions, label_scan
 from wscn.io.scans import open_scan
 
@@ -76,6 +79,33 @@ def test_unit_and_up(run, room, expected, refusal, tmp_path):
     on_its_side = save(tmp_path / "y.ply", np.stack([y, z, x], 1), rgb)
     assert "--up" in refusal("predict", on_its_side, f"--checkpoint={run}")
     assert (predict(run, on_its_side, "--up=y") == expected).mean() > 0.999
+
+
+def test_a_las_in_feet_is_converted(run, room, expected, tmp_path):
+    las = laspy.create(point_format=3)
+    las.header.scales = [1e-5] * 3
+    las.header.add_crs(pyproj.CRS(2992))
+    (las.x, las.y, las.z), (las.red, las.green, las.blue) = room[0].T / 0.3048, room[1].T
+    las.write(tmp_path / "a.las")
+    assert (predict(run, tmp_path / "a.las") == expected).mean() > 0.99
+
+
+def test_an_organised_cloud_keeps_its_holes(run, room, tmp_path):
+    xyz = room[0][:2000].astype(np.float32)
+    xyz[::7], xyz[1, 0], xyz[2, 2] = np.nan, np.inf, -np.inf
+    grid = pypcd4.PointCloud.from_xyz_points(xyz)
+    grid.metadata = grid.metadata.derive(width=50, height=40)
+    grid.save(tmp_path / "a.pcd")
+    assert np.array_equal(predict(run, tmp_path / "a.pcd", "--unit=m", "--up=z") == -1, ~np.isfinite(xyz).all(1))
+
+
+def test_a_dark_chunk_keeps_the_files_colour_scale(run, room, tmp_path, monkeypatch):
+    deep, seen, label = room[1] * np.uint16(257), [], Segmenter.label
+    deep[:500] = 200
+    monkeypatch.setattr("wscn.io.scans.las.CHUNK", 500)
+    monkeypatch.setattr(Segmenter, "label", lambda self, cloud, *rest: seen.append(cloud) or label(self, cloud, *rest))
+    predict(run, save(tmp_path / "a.las", room[0], deep))
+    assert seen[0].rgb[:500].max() <= 1 < seen[0].rgb[500:].max()
 
 
 def test_an_unfilled_colour_field_is_no_colour(run, room, tmp_path):

@@ -8,6 +8,7 @@ from scipy.ndimage import maximum_filter, minimum_filter
 
 from wscn.config import Imaging, Projection
 from wscn.datasets.augment.images import augment_frame, cut_depth
+from wscn.datasets.feeds import ImageFeed
 from wscn.rgbd.projection import back_project
 
 
@@ -53,3 +54,10 @@ def test_frames_of_any_size_reach_the_network_at_one_scale():
     settings = Imaging(size=(640, 480))
     sizes = [settings.working_size(size) for size in ((640, 480), (4032, 3024), (3024, 4032), (1920, 1080), (3, 1))]
     assert sizes == [(640, 480), (640, 480), (480, 640), (736, 416), (960, 320)]
+
+
+def test_cut_depth_reaches_training_batches_only(indoors):
+    source = indoors(size=(96, 64))
+    dark, feed = replace(source, rgb=source.rgb * 0), ImageFeed(Imaging((96, 64), cut_depth=1.0, recolour=0), "colour")
+    assert feed.augmented([dark], [np.random.default_rng(0)]).rgb.any()
+    assert not feed.plain(dark).rgb.any()

@@ -53,13 +53,14 @@ def test_damaged_bytes_are_repaired_once_and_the_source_kept(tmp_path, caplog, d
 
 
 @pytest.mark.parametrize("edition", ["", "Stanford3dDataset_v1.2", "Stanford3dDataset_v1.2_Aligned_Version"])
-def test_the_archives_quirks(tmp_path, edition):
+def test_the_archives_quirks(tmp_path, edition, caplog):
     strays = {".DS_Store": b"\0\1", "._wall_3.txt": b"\0\5", "Icon\r": b""}
     objects = {"wall_3.txt": WALL, "wall_3 (1).txt": WALL, "stairs_1.txt": b"0 0 0 1 2 3\n", "beam_1.txt": b""}
     room = write_room(tmp_path / edition, objects | strays).parent
     for stray in (room / "office_1.txt", room.parent / ".DS_Store", room.parent / "Area_5_alignmentAngle.txt"):
         stray.write_text("## not points")
-    assert read(tmp_path) == ([[0, 0, 0, 1, 2, 3], *WALL_ROWS], ["clutter", "wall", "wall"])
+    assert read(tmp_path) == ([[0, 0, 0, 1, 2, 3], *WALL_ROWS], ["clutter", "wall", "wall"]) == read(tmp_path)
+    assert caplog.text.count("skipped as a copy") == 1
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import csv
 import json
+from pathlib import Path
 
 import pytest
 
@@ -41,6 +42,15 @@ def test_seeds_give_a_mean_and_a_spread(fake, tmp_path):
     assert (float(plain["miou"]), float(plain["miou_std"])) == pytest.approx((62.5, 75 / 2**0.5))
     assert (plain["seeds"], other["miou_std"]) == ("2", "")
     assert "62.5 ± 53.0" in (tmp_path / "comparison.html").read_text()
+
+
+def test_a_run_from_before_a_setting_existed_is_pooled_with_later_ones(fake, tmp_path):
+    older, newer = (fake(area, [[1, 0], [0, 1]], fold=area) for area in (1, 2))
+    metrics = json.loads(Path(older).read_text())
+    del metrics["protocol"]["recipe"]["train.accumulate"]
+    Path(older).write_text(json.dumps(metrics))
+    (row,) = compare(tmp_path, older, newer)
+    assert "2 folds" in row["source"]
 
 
 def test_six_folds_are_pooled_before_iou(fake, tmp_path):

@@ -1,5 +1,6 @@
 import json
 import shutil
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.metrics import jaccard_score
 
 import wscn
 from wscn.cli import main
+from wscn.datasets import S3DIS
 
 
 def evaluate(run, out, *options):
@@ -67,14 +69,22 @@ class Trap:
         return Path.touch, (self.path,)
 
 
-def test_bad_checkpoints_are_refused_and_run_no_code(run, tmp_path, refusal, monkeypatch):
+def test_bad_checkpoints_are_refused_and_run_no_code(run, tiny, tmp_path, refusal, monkeypatch):
     good, file = torch.load(run / "last.pt"), tmp_path / "bad.pt"
     (tmp_path / "trapdoor.py").write_text("open(__file__ + '.sprung', 'w').close()")
     monkeypatch.syspath_prepend(tmp_path)
-    foreign = good["config"] | {"model": {"class_path": "trapdoor.Model", "init_args": {}}}
+
+    def naming(part, class_path):
+        return good | {"config": good["config"] | {part: {"class_path": class_path, "init_args": {}}}}
+
+    torch.save(good | {"history": Trap(tmp_path / "pickle.sprung")}, file)
+    assert "plain tensors" in refusal("import", file, "--classes=a", "--voxel-size=0.1", f"--out={tmp_path / 'a.pt'}")
+    assert "plain tensors" in refusal(*tiny, f"--init={file}", f"--out={tmp_path / 'run'}")
     for content, message in [
         (good | {"history": Trap(tmp_path / "pickle.sprung")}, "plain tensors"),
-        (good | {"config": foreign}, "--trust-code"),
+        (naming("model", "trapdoor.Model"), "--trust-code"),
+        (naming("dataset", "trapdoor.Data"), "--trust-code"),
+        (naming("model", "wscn.cli.os.getcwd"), "not a Model"),
         (good | {"format_version": 99}, "upgrade wscn"),
         (good | {"weights": {}}, "does not fit"),
         ({"format_version": 1}, "incomplete"),
@@ -97,3 +107,25 @@ def test_a_checkpoint_loads_without_the_back_end_it_was_trained_on(run, cloud, t
     content["config"]["model"]["init_args"]["backend"] = "triton"
     torch.save(content, tmp_path / "last.pt")
     assert np.array_equal(*(wscn.load(folder, "cpu").label(cloud).labels for folder in (run, tmp_path)))
+
+
+def test_a_checkpoint_does_not_choose_what_is_downloaded(frame_run, tmp_path, refusal):
+    content = torch.load(frame_run / "last.pt")
+    content["config"]["depth_checkpoint"] = "hub:nobody/nothing"
+    torch.save(content, tmp_path / "last.pt")
+    assert "would download hub:nobody/nothing" in refusal("eval", f"--checkpoint={tmp_path}")
+    assert "depth_checkpoint was hub:nobody/nothing" in refusal("train", f"--out={tmp_path}", "--resume")
+
+
+def test_predicting_needs_no_data_set(run, cloud, tmp_path):
+    content = torch.load(run / "last.pt")
+    content["config"]["dataset"] = {"class_path": "elsewhere.Rooms", "init_args": {}}
+    torch.save(content, tmp_path / "last.pt")
+    assert np.array_equal(*(wscn.load(folder, trust_code=True).label(cloud).labels for folder in (run, tmp_path)))
+
+
+def test_the_fingerprint_is_the_checksum_of_all_that_was_scored(run, rooms):
+    clouds = [scene.load() for scene in S3DIS().split(rooms).test]
+    content = b"".join(layer.numpy().tobytes() for cloud in clouds for layer in (cloud.xyz, cloud.labels))
+    expected = zlib.crc32(" ".join(S3DIS.classes.names).encode() + content)
+    assert json.loads((run / "metrics.json").read_text())["protocol"]["fingerprint"] == f"{expected:08x}"

@@ -2,11 +2,13 @@
 
 import multiprocessing
 import os
+import re
 import resource
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 
 import filelock
@@ -18,7 +20,9 @@ from wscn.cli import main
 from wscn.datasets import feeds
 from wscn.engine.building import build_model
 from wscn.engine.checkpoint import Checkpoint
+from wscn.engine.run_folder import RunFolder
 from wscn.engine.trainer import Trainer
+from wscn.errors import InputError
 from wscn.tasks.segmentation import PointSegmentation
 
 
@@ -117,6 +121,17 @@ def test_a_nan_loss_names_the_step_and_keeps_the_checkpoint(tiny, tmp_path, monk
     assert all(weight.isfinite().all() for weight in checkpoint.weights.values())
 
 
+def test_a_nan_gradient_makes_no_update(tiny, tmp_path, monkeypatch, refusal):
+    score = PointSegmentation.score
+
+    def poisoned(task, logits, cloud):
+        logits.values.register_hook(lambda gradient: gradient * np.nan)
+        return score(task, logits, cloud)
+
+    monkeypatch.setattr(PointSegmentation, "score", poisoned)
+    assert "gradient is nan at step 1" in refusal(*tiny, f"--out={tmp_path}", code=1)
+
+
 def test_batches_with_no_labels_change_nothing(tiny, tmp_path, monkeypatch, capsys):
     make = feeds.make_batch
 
@@ -183,3 +198,25 @@ def test_an_image_network_with_dropout_resumes_to_the_bit(frames, optional, tmp_
         refusal(*command, f"--out={tmp_path / 'cut'}", code=143)
     main([*command[:-1], "--images.size=[96,72]", f"--out={tmp_path / 'cut'}", "--resume"])
     assert same_weights(tmp_path / "cut", tmp_path / "whole")
+
+
+def test_a_file_that_vanishes_under_a_worker_ends_the_run(frames, small, tmp_path):
+    program = """
+import shutil, sys, wscn.cli, wscn.engine.trainer as module
+fit = module.Trainer.fit
+module.Trainer.fit = lambda trainer, run: shutil.rmtree(trainer.config.data) or fit(trainer, run)
+wscn.cli.main()
+"""
+    data = shutil.copytree(frames, tmp_path / "frames")
+    train = ["train", "--cfg=wscn_rgbd", f"--data={data}", *small, "--train.workers=1", f"--out={tmp_path / 'run'}"]
+    done = subprocess.run([sys.executable, "-c", program, *train], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 2
+    assert re.fullmatch(r"error: .*png: no such file\n", done.stderr)
+
+
+@pytest.mark.parametrize(("seconds", "is_kept"), [(5.0, False), (600.0, True)])
+def test_only_a_false_start_is_replaced(uninterrupted, tmp_path, seconds, is_kept):
+    state = {"step": 1, "seconds": seconds}
+    replace(Checkpoint.load(uninterrupted), history=[], training_state=state).save(tmp_path / "last.pt")
+    with pytest.raises(InputError, match="--resume") if is_kept else nullcontext():
+        RunFolder(tmp_path).require_unused()

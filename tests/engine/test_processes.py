@@ -29,10 +29,13 @@ def first_step(name, *settings):
     torch.manual_seed(0)
     # In float32, rounding alone moves a deep, untrained image network's gradients by several percent.
     torch.set_default_dtype(torch.float64 if name == "stdc1_rgbd" else torch.float32)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # as in torchrun's processes: the order of a sum depends on it
     try:
         return _first_step(config, dataset)
     finally:
         torch.set_default_dtype(torch.float32)
+        torch.set_num_threads(threads)
 
 
 def _first_step(config, dataset):
@@ -52,6 +55,9 @@ def work(plan):
         torch.save(steps, Path(plan["out"], "steps.pt"))
     for command in plan["commands"]:
         main(command)
+
+    with suppress(SystemExit):
+        main(plan["refused"])
 
     step = Trainer.step
 
@@ -82,7 +88,7 @@ def steps(tiny, frames):
 
 
 @pytest.fixture(scope="module", params=[2, 3], ids=["two machines", "three processes"])
-def launched(request, steps, tiny, run, frame_run, cloud, tmp_path_factory):
+def launched(request, steps, tiny, run, frames, frame_run, cloud, tmp_path_factory):
     out, count = tmp_path_factory.mktemp("torchrun"), request.param
     (out / "scans").mkdir()
     for index in range(4):
@@ -93,9 +99,13 @@ def launched(request, steps, tiny, run, frame_run, cloud, tmp_path_factory):
         ["predict", str(out / "scans"), f"--checkpoint={run}"],
         [*tiny, "--train.accumulate=2", "--train.repeats=8", f"--out={out / 'trained'}"],
     ]
-    plan = json.dumps(
-        {"out": str(out), "steps": steps, "commands": commands, "stopped": [*tiny, f"--out={out / 'stopped'}"]}
-    )
+    damaged = shutil.copytree(frames, out / "damaged")
+    (damaged / "test/rgb/5.png").write_text("not an image")
+    failing = {
+        "refused": ["eval", f"--checkpoint={frame_run}", f"--data={damaged}", f"--out={out / 'refused'}"],
+        "stopped": [*tiny, f"--out={out / 'stopped'}"],
+    }
+    plan = json.dumps({"out": str(out), "steps": steps, "commands": commands} | failing)
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = ["--master-addr=127.0.0.1", f"--master-port={server.getsockname()[1]}"]
     machines = [["--nnodes=2", f"--node-rank={rank}"] for rank in range(2)] if count == 2 else [["--nproc-per-node=3"]]
@@ -117,7 +127,7 @@ def launched(request, steps, tiny, run, frame_run, cloud, tmp_path_factory):
 def assert_close(found, expected):
     error = (found - expected).norm() / expected.norm()
     print(f"relative error {error:.1e}")
-    assert error < 1e-3
+    assert error < 1e-4
 
 
 @pytest.mark.parametrize("name", ["sparse", "image"])
@@ -151,6 +161,7 @@ def test_each_file_of_a_folder_is_predicted_once(launched, run, tmp_path):
     ]
     for index in range(4):
         assert np.array_equal(np.load(out / f"scans/{index}.labelled.npy"), np.load(tmp_path / f"{index}.npy"))
+        assert (out / "log").read_text().count(f"Wrote {out}/scans/{index}.labelled.npy") == 1
 
 
 def test_a_whole_run_learns_and_reports_once(launched):
@@ -161,12 +172,21 @@ def test_a_whole_run_learns_and_reports_once(launched):
     assert (out / "log").read_text().count("Epoch 3/3") == 1
 
 
+def test_one_bad_file_is_refused_by_every_process(launched):
+    out, count, _ = launched
+    assert (out / "log").read_text().count("5.png: not a readable image") == count
+    assert not (out / "refused").exists()
+
+
 def test_a_run_resumes_with_another_process_count(launched, tmp_path):
     out, count, _ = launched
     shutil.copy(out / "stopped/last.pt", tmp_path)
     assert Checkpoint.load(tmp_path).training_state["step"] == count  # a pair of crops for each process
     main(["train", f"--out={tmp_path}", "--resume"])
-    assert [epoch["step"] for epoch in Checkpoint.load(tmp_path).history] == [count, 4, 6]
+    history = Checkpoint.load(tmp_path).history
+    assert [epoch["step"] for epoch in history] == [count, 4, 6]
+    cosine = [0.02 * (1 + np.cos(np.pi * done / 6)) / 2 for done in (3, 5)]
+    assert [epoch["learning_rate"] for epoch in history[1:]] == pytest.approx(cosine)
 
 
 if __name__ == "__main__":

@@ -101,10 +101,13 @@ def test_ply_keeps_everything(tmp_path, faces, options):
     before, after = plyfile.PlyData.read(source), plyfile.PlyData.read(relabel(source, tmp_path / "b.ply"))
     for name in before["vertex"].data.dtype.names:
         assert np.array_equal(before["vertex"][name], after["vertex"][name])
-    assert after["vertex"]["label"].tolist() == LABELS.tolist()
+    assert after["vertex"]["label"].tolist() == after["vertex"]["scalar_wscn_label"].tolist() == LABELS.tolist()
     assert after.comments[0] == "by hand"
     assert json.loads(after.comments[2].removeprefix("wscn_class"))[::2] == ["roof", 6]
     assert not faces or after["face"]["vertex_indices"][0].tolist() == [0, 2, 1]
+    head, end, body = source.read_bytes().partition(b"end_header\n")
+    (tmp_path / "crlf.ply").write_bytes((head + end).replace(b"\n", b"\r\n") + body)
+    assert_points(tmp_path / "crlf.ply")
 
 
 @pytest.mark.parametrize("faces", [False, True])
@@ -220,25 +223,46 @@ def test_e57_poses_spherical_coordinates_and_extensions(tmp_path, optional):
         file.image_file.extensionsAdd("nor", "http://www.libe57.org/E57_NOR_surface_normals.txt")
         quarter_turn = {"rotation": {"w": 0.5**0.5, "x": 0.0, "y": 0.0, "z": 0.5**0.5}}
         cartesian = {"cartesianX": [1, 1], "cartesianY": [0, 0], "cartesianZ": [2, 2], "cartesianInvalidState": [0, 2]}
-        add_scan(file, cartesian | {"nor:normalX": [0.5, 0.25]}, quarter_turn)
+        add_scan(
+            file,
+            cartesian | {"nor:normalX": [0.5, 0.25]},
+            quarter_turn | {"translation": {"x": 1.0, "y": 0.0, "z": 0.0}},
+        )
         spherical = {"sphericalRange": [2], "sphericalAzimuth": [np.pi], "sphericalElevation": [np.pi / 6]}
         add_scan(file, spherical, {"translation": {"x": 10.0, "y": 20.0, "z": 30.0}})
     after = np.load(relabel(tmp_path / "a.e57", tmp_path / "b.npy"))
     assert np.allclose(
-        after[["x", "y", "z"]].tolist(), [[0, 1, 2], [np.nan] * 3, [10 - 3**0.5, 20, 31]], equal_nan=True
+        after[["x", "y", "z"]].tolist(), [[1, 1, 2], [np.nan] * 3, [10 - 3**0.5, 20, 31]], equal_nan=True
     )
     assert (after["nor:normalX"].tolist(), after["scan"].tolist()) == ([0.5, 0.25, 0], [0, 0, 1])
     with pytest.raises(InputError, match="no position, which LAS cannot store"):
         relabel(tmp_path / "a.e57", tmp_path / "b.las")
+    (tmp_path / "cut.e57").write_bytes((tmp_path / "a.e57").read_bytes()[:-1024])
+    with pytest.raises(InputError, match=r"cut\.e57: it is cut short"):
+        open_scan(tmp_path / "cut.e57")
 
 
 @pytest.mark.parametrize("suffix", [".las", ".laz", ".ply", ".pcd", ".npy", ".pts"])
-def test_a_truncated_file_is_named_and_leaves_nothing(tmp_path, suffix):
+def test_a_truncated_file_is_named_and_leaves_nothing(tmp_path, suffix, refusal):
     source = relabel(make_las(tmp_path / "whole.las"), tmp_path / f"a{suffix}")
     source.write_bytes(source.read_bytes()[:-40])
-    with pytest.raises(InputError):
-        relabel(source, tmp_path / "out" / "b.ply")
+    assert source.name in refusal("predict", source, f"--out={tmp_path / 'out/b.ply'}")
     assert not list(tmp_path.glob("out/*"))
+
+
+def test_a_laz_header_that_claims_billions(tmp_path, refusal):
+    content = bytearray(make_las(tmp_path / "a.laz", 7, "1.4").read_bytes())
+    content[247:251] = np.uint32(4e9).tobytes()
+    (tmp_path / "a.laz").write_bytes(content)
+    assert "a.laz: it is cut short" in refusal("predict", tmp_path / "a.laz", f"--out={tmp_path / 'out/b.ply'}")
+    assert not list(tmp_path.glob("out/*"))
+
+
+def test_a_class_beyond_five_bits_is_refused(tmp_path):
+    scan = open_scan(make_las(tmp_path / "a.las"))
+    added = {"label": LABELS, "confidence": CONFIDENCE, "classification": np.full(3, 40)}
+    with pytest.raises(InputError, match="up to 31"):
+        write_scan(tmp_path / "b.las", scan, [(next(scan.chunks()), added)], LabelSet.from_names(["a"], [40]))
 
 
 @pytest.mark.parametrize(

@@ -17,11 +17,11 @@ def test_round_trip_at_map_coordinates(tmp_path):
 
     vertices = plyfile.PlyData.read(tmp_path / "a.ply")["vertex"]
     assert np.allclose(vertices["y"], XYZ[:, 1], rtol=0, atol=1e-6)
-    assert vertices["label"].tolist() == [1, 0]
+    assert (vertices["label"].tolist(), vertices["confidence"].tolist()) == ([1, 0], [0.5, 0.75])
     scan = read_labelled(tmp_path / "a.ply", 100)
     assert scan.classes == classes
     assert scan.cloud.rgb.tolist() == [[1, 2, 3], [250, 0, 9]]
-    assert (scan.cloud.labels.tolist(), scan.confidence.tolist()) == ([-1, 1], [0.5, 0.75])
+    assert (scan.cloud.labels.tolist(), scan.prediction.tolist()) == ([-1, 1], [1, 0])
 
 
 def test_a_file_saved_by_another_tool(tmp_path):

@@ -94,3 +94,12 @@ def test_criss_cross_equals_brute_force(axes, rank):
     expected, slope = attend_pixel_by_pixel(layer, x, depth, axes), torch.randn_like(x)
     torch.testing.assert_close(actual, expected)
     torch.testing.assert_close(*(torch.autograd.grad(y, [x, *layer.parameters()], slope) for y in (actual, expected)))
+
+
+def test_weights_do_not_bring_their_axes():
+    source, target = CrissCrossDPA(4), CrissCrossDPA(4, axes=["depth"])
+    x, flat = torch.randn(1, 4, 3, 5), torch.ones(1, 3, 5)
+    target.load_state_dict(source.state_dict())
+    values = target.value(x.permute(0, 2, 3, 1))  # at one depth, and blind to x and y, it takes the cross's mean
+    cross = (values.sum(1, keepdim=True) + values.sum(2, keepdim=True) - values) / 7
+    torch.testing.assert_close(target(x, flat), x + cross.permute(0, 3, 1, 2))

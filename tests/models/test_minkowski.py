@@ -138,7 +138,9 @@ def test_imported_checkpoint_predicts_and_is_scored_by_class_name(saved, tmp_pat
         main(["eval", f"--checkpoint={tmp_path}/imported.pt", f"--data={rooms}", f"--out={tmp_path}/eval"])
         confusions.append(json.loads((tmp_path / "eval/metrics.json").read_text())["confusion"])
     assert confusions[0] == [row[::-1] for row in confusions[1]] != confusions[1]
-    torch.testing.assert_close(wscn.load(tmp_path / "imported.pt", "cpu").logits(cloud), model(cloud))
+    torch.testing.assert_close(
+        wscn.load(tmp_path / "imported.pt", "cpu").shared_logits(cloud).per_point(), model(cloud)
+    )
 
 
 def test_import_refuses_what_does_not_fit(saved, refusal):

@@ -33,8 +33,10 @@ def test_repeating_every_point_changes_no_label(segmenter, cloud, labels):
 
 def test_a_room_does_not_depend_on_its_batch(segmenter, cloud):
     dense = replace(cloud, xyz=cloud.xyz / 3)
-    together = segmenter.logits(PointCloud.concatenate([dense, cloud, dense]))
-    torch.testing.assert_close(together[len(cloud) : 2 * len(cloud)], segmenter.logits(cloud), atol=1e-5, rtol=0)
+    together = segmenter.shared_logits(PointCloud.concatenate([dense, cloud, dense])).per_point()
+    torch.testing.assert_close(
+        together[len(cloud) : 2 * len(cloud)], segmenter.shared_logits(cloud).per_point(), atol=1e-5, rtol=0
+    )
 
 
 def test_an_overfull_cell_changes_few_labels(segmenter, cloud, labels):
@@ -90,9 +92,12 @@ def test_no_points_and_one_point(cloud, build, points):
         assert logits.isfinite().all()
 
 
-def test_smoothing_is_a_mean_over_neighbours_by_distance():
+@pytest.mark.parametrize("classes", [5, 40])
+def test_smoothing_is_a_mean_over_neighbours_by_distance(classes):
     torch.manual_seed(0)
-    x, _ = voxelize(torch.randn(300, 3) * 0.2, torch.randn(300, 5) * 3, 0.1)
+    x, _ = voxelize(torch.randn(300, 3) * 0.2, torch.randn(300, classes) * 3, 0.1)
     steps = (x.grid.coordinates[:, None] - x.grid.coordinates).float()
     shares = (-1.5 * steps.norm(dim=2)).exp() * (steps.abs().amax(2) <= 1)
-    torch.testing.assert_close(Smoothing(5)(x).softmax(1), shares @ x.features.softmax(1) / shares.sum(1, keepdim=True))
+    torch.testing.assert_close(
+        Smoothing(classes)(x).softmax(1), shares @ x.features.softmax(1) / shares.sum(1, keepdim=True)
+    )

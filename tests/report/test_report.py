@@ -25,6 +25,7 @@ def test_names_stay_text_and_absent_classes_show_as_such(run, tmp_path, capsys):
 
     assert "<script" not in page.read_text()
     assert "&lt;script&gt;alert(1)" in page.read_text()
+    assert ">n/a</td>" in page.read_text()
     rows = list(csv.reader((tmp_path / "metrics.csv").read_text().splitlines()))
     assert rows[2:4] == [["'=1+1", "0.25", "0.25", "1", "0.25"], ["[/bold]", "", "", "0", ""]]
     print_results(metrics)

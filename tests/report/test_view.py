@@ -53,7 +53,7 @@ def test_with_no_display_a_picture_is_written(scan, monkeypatch, capsys, tmp_pat
     (tmp_path / "scan.png").write_text("mine")
     main(["view", scan])
     said = capsys.readouterr().out
-    assert all(part in said for part in ("no display", '".[view]"', "scan-2.png"))
+    assert all(part in said for part in ("no display", '"wscn[view]"', "scan-2.png"))
     assert (tmp_path / "scan.png").read_text() == "mine"
     assert Image.open("scan-2.png").width > 1000
 

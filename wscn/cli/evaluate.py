@@ -40,6 +40,10 @@ def main(arguments: list[str]) -> None:
 
     file = checkpoint_file(options.checkpoint)
     checkpoint = Checkpoint.load(file, options.trust_code)
+    require(
+        options.depth_checkpoint or checkpoint.without_downloads() == checkpoint.config,
+        f"{file}: it would download {checkpoint.config.depth_checkpoint}; to allow that, give it as --depth-checkpoint",
+    )
     config = parse_config(None, checkpoint.config, overrides) if overrides else checkpoint.config
     config = replace(
         config,
@@ -52,4 +56,5 @@ def main(arguments: list[str]) -> None:
     out = processes.gather(options.out or unused(beside / "eval"))[0]
     theirs = checkpoint_file(out)
     require(not theirs.is_file() or theirs.samefile(file), f"{out}: it holds other results; choose another --out")
-    evaluate(replace(checkpoint, config=config), file, out, options.tta, options.refine, options.save_predictions)
+    checkpoint = replace(checkpoint, config=config)
+    evaluate(checkpoint, file, out, options.tta, options.refine, options.save_predictions, options.trust_code)

@@ -52,7 +52,7 @@ def main(arguments: list[str]) -> None:
         except (MemoryError, torch.OutOfMemoryError):
             advice = "shrink the image" if is_frames else "try a smaller --tile-size"
             failures.append(f"{job.inputs[0]}: there is too little memory for it; {advice}")
-    counts, failures = ([item for own in processes.gather(items) for item in own] for items in (counts, failures))
+    counts, failures = processes.collect(counts), processes.collect(failures)
     if processes.is_leader():
         if counts and isinstance(predictor, Segmenter):
             print_counts(predictor.classes, np.sum(counts, 0), "Pixels" if is_frames else "Points")

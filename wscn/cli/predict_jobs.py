@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from wscn.cli.paths import unused
+from wscn.engine.checkpoint import Checkpoint
 from wscn.engine.depth_estimator import DepthEstimator
 from wscn.engine.frame_files import FrameFiles, FrameOptions, estimate_depth, label_frame, match_frames
 from wscn.engine.predictor import Segmenter
 from wscn.engine.scan_files import ScanOptions, label_scan
 from wscn.errors import require
-from wscn.io.frames import files_by_frame
+from wscn.io.frame_names import files_by_frame
 from wscn.io.images import IMAGE_SUFFIXES, depth_suffix
 from wscn.io.scans import FORMATS, LABELLED, require_writable, scans_among
 
@@ -68,7 +69,8 @@ def _frame_jobs(options: Namespace, segmenter: Segmenter) -> list[Job]:
         f"{options.inputs[0]}: {'this model' if segmenter.needs_depth else '--cloud'} needs the image's --depth and "
         "--camera, or a --depth-checkpoint to estimate its depth",
     )
-    estimator = options.depth_checkpoint and DepthEstimator.load(options.depth_checkpoint, options.device)
+    source = options.depth_checkpoint and Checkpoint.load(options.depth_checkpoint, options.trust_code)
+    estimator = DepthEstimator.from_checkpoint(source, options.device) if source else None
     settings = FrameOptions(options.depth_scale, options.tta, options.refine, options.cloud, estimator)
     for name, files in frames.items():
         out = _output(options, files.image, name, ".png", len(frames) > 1)

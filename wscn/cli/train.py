@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import re
 from pathlib import Path
 
 from wscn.cli.settings import find_config, parse_config, show_help
@@ -17,6 +18,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--resume", action="store_true", help="continue the run in that folder")
     parser.add_argument("--trust-code", action="store_true", help="let --resume or --init import classes outside wscn")
     options, overrides = parser.parse_known_args(arguments)
+    overrides = [re.sub("^--depth-checkpoint", "--depth_checkpoint", word) for word in overrides]  # as elsewhere
     if {"-h", "--help"} & set(overrides):
         print(parser.format_help())
         show_help(["--help"])
@@ -33,7 +35,7 @@ def main(arguments: list[str]) -> None:
     from wscn.engine.training import train
 
     resume = Checkpoint.load(out / FILE_NAME, options.trust_code) if options.resume else None
-    config = config or parse_config(file, resume.config if resume else None, overrides)
+    config = config or parse_config(file, resume.without_downloads() if resume else None, overrides)
     prepare_process()
     try:
         train(config, out, resume, trust_code=options.trust_code)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch.utils.data
@@ -49,4 +50,9 @@ class Batches(torch.utils.data.Dataset[list[Batch]]):
     def _scene(self, draw: int) -> Scene:
         """Every scene is drawn once before any is drawn again."""
         lap, place = divmod(draw, len(self.scenes))
-        return self.scenes[np.random.default_rng([self.seed, 1, lap]).permutation(len(self.scenes))[place]]
+        return self.scenes[_order(self.seed, lap, len(self.scenes))[place]]
+
+
+@lru_cache(maxsize=2)
+def _order(seed: int, lap: int, scenes: int) -> np.ndarray:
+    return np.random.default_rng([seed, 1, lap]).permutation(scenes)

@@ -52,3 +52,17 @@ class CacheEntry:
 
     def _read(self) -> dict:
         return torch.load(self.path, mmap=True, weights_only=True)
+
+
+@dataclass(frozen=True)
+class CachedScene:
+    name: str
+    source: Path
+    parse: Callable[[], PointCloud]
+    cache: CacheEntry
+
+    def prepare(self) -> None:
+        self.cache.refresh([self.source], self.parse)
+
+    def load(self) -> PointCloud:
+        return self.cache.load()

@@ -1,7 +1,5 @@
 """A user's own labelled scans, in any format that wscn reads."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +7,7 @@ import numpy as np
 import torch
 
 from wscn.datasets.base import Dataset, Split, split_folders
-from wscn.datasets.cache import CacheEntry
+from wscn.datasets.cache import CachedScene, CacheEntry
 from wscn.errors import naming, require
 from wscn.io.scans import FORMATS, open_scan, scans_among
 from wscn.io.scans.base import MOST_POINTS_IN_MEMORY
@@ -17,20 +15,6 @@ from wscn.io.scans.clouds import read_cloud
 from wscn.io.scans.plausibility import require_plausible
 from wscn.io.scans.units import Unit, Up
 from wscn.samples import Numbering, Placement, PointCloud, Sample
-
-
-@dataclass(frozen=True)
-class ScanScene:
-    name: str
-    source: Path
-    parse: Callable[[], PointCloud]
-    cache: CacheEntry
-
-    def prepare(self) -> None:
-        self.cache.refresh([self.source], self.parse)
-
-    def load(self) -> PointCloud:
-        return self.cache.load()
 
 
 class ScanFolder(Dataset):
@@ -76,10 +60,10 @@ class ScanFolder(Dataset):
         known = self.unit is not None, self.up is not None
         require_plausible(Placement.of(sample.xyz.numpy(), None), len(sample), grain, *known, "--dataset.")
 
-    def _scene(self, root: Path, file: Path, part: str = "") -> ScanScene:
+    def _scene(self, root: Path, file: Path, part: str = "") -> CachedScene:
         name = file.relative_to(root).as_posix() + (part and f"-{part}")
         cache = CacheEntry.for_source(file, self.settings + part, self.cache)
-        return ScanScene(name, file, partial(self._read, file, part), cache)
+        return CachedScene(name, file, partial(self._read, file, part), cache)
 
     def _read(self, file: Path, part: str) -> PointCloud:
         scan, field = open_scan(file, self.columns), self.label_field

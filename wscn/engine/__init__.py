@@ -1,1 +1,1 @@
-"""Running things: configs, training, prediction, evaluation and checkpoints."""
+"""Running things: training, prediction, evaluation and checkpoints."""

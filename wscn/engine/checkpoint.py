@@ -34,6 +34,18 @@ class Checkpoint:
     trained_on: list[str] = field(default_factory=list)  # scene names
     training_state: dict[str, Any] | None = None  # what resuming needs; None once training has ended
 
+    @property
+    def step(self) -> int:
+        if self.training_state:
+            return self.training_state["step"]
+        return self.history[-1]["step"] if self.history else 0
+
+    def without_downloads(self) -> Config:
+        """Its settings, less a depth model on the hub: a stranger's file must not choose what is fetched."""
+        name = self.config.depth_checkpoint or ""
+        is_remote = name.startswith(HUB) and not Path(name.removeprefix(HUB)).is_dir()
+        return replace(self.config, depth_checkpoint=None) if is_remote else self.config
+
     def build_model(self) -> Model:
         try:
             model = build_model(self.config, len(self.classes))

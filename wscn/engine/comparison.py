@@ -9,12 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wscn.config import Config
 from wscn.datasets import S3DIS
 from wscn.errors import InputError, require
 from wscn.report import published
 from wscn.report.comparison import Comparison, Figure, Row
-from wscn.report.results import DEPTH_SCORES, DepthMetrics, Metrics, Protocol, caveats, counted
+from wscn.report.results import DEPTH_SCORES, DepthMetrics, Metrics, Protocol
+from wscn.report.wording import caveats, counted
 from wscn.tasks.metrics import Scores, mean_of_present
+
+_DEFAULTS = Config({}, {}).settings()  # type: ignore[typeddict-item]  # for those added since a run was scored
 
 
 class _Run(NamedTuple):
@@ -75,7 +79,7 @@ def _read(path: Path) -> _Run:
 def _recipe(run: _Run) -> dict[str, Any]:
     return {
         "model": run.protocol["model"],
-        **run.protocol["recipe"],
+        **_DEFAULTS | run.protocol["recipe"],
         "tta": run.protocol["tta"],
         "refine": run.protocol["refinement"],
     }
@@ -103,7 +107,7 @@ def _require_same_data(groups: list[list[_Run]]) -> list[_Run]:
         data = [sorted(run.protocol["fingerprint"] for run in group) for group in (folds, groups[0])]
         if data[0] != data[1]:
             wanted, other = (
-                " + ".join(f"{run.path} ({run.metrics['count']:,} points)" for run in group)
+                " + ".join(f"{run.path} ({run.metrics['count']:,} {counted(run.metrics)})" for run in group)
                 for group in (groups[0], folds)
             )
             raise InputError(

@@ -1,7 +1,6 @@
 """The one path from a photograph to its depth."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,7 +10,7 @@ from wscn.config import Imaging, Precision
 from wscn.datasets.feeds import ImageFeed
 from wscn.engine.checkpoint import Checkpoint
 from wscn.engine.device import infer
-from wscn.errors import InputError, naming
+from wscn.errors import InputError
 from wscn.models import DepthModel
 from wscn.models.base import resize
 from wscn.samples import Frame
@@ -25,15 +24,10 @@ class DepthEstimator:
     imaging: Imaging
 
     @classmethod
-    def load(cls, path: Path, device: str = "auto") -> "DepthEstimator":
-        with naming(path):
-            return cls.from_checkpoint(Checkpoint.load(path), device)
-
-    @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint, device: str = "auto") -> "DepthEstimator":
         model, target, precision = checkpoint.ready_on(device)
         if not isinstance(model, DepthModel):
-            raise InputError(f"a {type(model).__name__} gives labels, not depth")
+            raise InputError(f"the depth checkpoint is a {type(model).__name__}, which gives labels, not depth")
         return cls(model, target, precision, checkpoint.config.images)
 
     def predict(self, rgb: ArrayLike, tta: bool = False) -> np.ndarray:

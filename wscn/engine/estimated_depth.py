@@ -10,6 +10,7 @@ import numpy as np
 from wscn.config import Config
 from wscn.datasets import Scene, Split
 from wscn.datasets.cache import cache_folder
+from wscn.engine.checkpoint import Checkpoint
 from wscn.engine.depth_estimator import DepthEstimator
 from wscn.errors import InputError
 from wscn.io.atomic import write_atomically
@@ -45,10 +46,12 @@ class _EstimatedScene:
         return frame, self.folder / f"{frame.size[0]}-{digest[:24]}.npy"
 
 
-def with_estimated_depth(split: Split, config: Config) -> Split:
+def with_estimated_depth(split: Split, config: Config, trust_code: bool) -> tuple[Split, list[str]]:
+    """Also the scenes whose true depth the depth model learned from."""
     if not config.depth_checkpoint:
-        return split
-    estimator = DepthEstimator.load(Path(config.depth_checkpoint), config.device)
+        return split, []
+    checkpoint = Checkpoint.load(Path(config.depth_checkpoint), trust_code)
+    estimator = DepthEstimator.from_checkpoint(checkpoint, config.device)
     digest = hashlib.sha256(repr((estimator.imaging, estimator.model.max_depth)).encode())
     for weight in estimator.model.state_dict().values():
         digest.update(weight.cpu().numpy().tobytes())
@@ -57,4 +60,4 @@ def with_estimated_depth(split: Split, config: Config) -> Split:
         [_EstimatedScene(scene.name, scene, folder, estimator.predict) for scene in scenes]
         for scenes in (split.train, split.test)
     )
-    return replace(split, train=train, test=test)
+    return replace(split, train=train, test=test), checkpoint.trained_on

@@ -2,7 +2,9 @@
 
 import logging
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from wscn.engine.depth_estimator import DepthEstimator
 from wscn.engine.device import describe_hardware
 from wscn.engine.estimated_depth import with_estimated_depth
 from wscn.engine.predictor import predictor_of
-from wscn.engine.scenes import check, load, prepare
+from wscn.engine.scenes import load, prepare, read_each
 from wscn.engine.scorers import DepthScorer, LabelScorer
 from wscn.errors import naming, require
 from wscn.models import Model
@@ -38,14 +40,15 @@ class _Findings:
 
     totals: dict[str, Any] = field(default_factory=dict)
     seconds: float = 0.0
-    checksums: dict[int, int] = field(default_factory=dict)
+    checksums: dict[int, tuple[int, int]] = field(default_factory=dict)  # with the count of bytes covered
     pictures: dict[int, ScenePictures] = field(default_factory=dict)
 
-    def add(self, other: "_Findings") -> None:
+    def add(self, other: "_Findings") -> "_Findings":
         self.totals |= {key: self.totals.get(key, 0) + value for key, value in other.totals.items()}
         self.seconds += other.seconds
         self.checksums |= other.checksums
         self.pictures |= other.pictures
+        return self
 
 
 def evaluate(
@@ -55,14 +58,15 @@ def evaluate(
     tta: bool = False,
     refine: bool | None = None,
     save_predictions: bool = False,
+    trust_code: bool = False,
 ) -> Results:
     """Print the table, and write the metrics and the report into `out`. `source` names the checkpoint."""
     config = checkpoint.config
     dataset = build_dataset(config)
-    split = with_estimated_depth(build_split(config, dataset), config)
+    split, seen_for_depth = with_estimated_depth(build_split(config, dataset), config, trust_code)
     predictor = predictor_of(checkpoint, config.device)
     # Predictions are written as they come, so a bad scene must be found first.
-    (check if save_predictions else prepare)(split.test)
+    (read_each if save_predictions else prepare)(split.test)
     first = load(split.test[0])
     scorer: LabelScorer | DepthScorer
     if isinstance(predictor, DepthEstimator):
@@ -74,19 +78,15 @@ def evaluate(
     with naming(split.test[0].name):  # so that compiling and loading kernels is not timed
         scorer.score(first if isinstance(first, Frame) else first[:20_000])  # type: ignore[arg-type]
 
-    own, found = _Findings(), _Findings()
+    folder = out / "predictions" if save_predictions else None
     pictured = {index * len(split.test) // PICTURED_SCENES for index in range(PICTURED_SCENES)}
-    for index in track(processes.share(range(len(split.test))), "Evaluating"):
-        own.add(
-            _score(
-                scorer, split.test[index], index, out / "predictions" if save_predictions else None, index in pictured
-            )
-        )
-    for findings in processes.gather(own):
-        found.add(findings)
+    own = _Findings()
+    with processes.refusing_together():
+        for index in track(processes.share(range(len(split.test))), "Evaluating"):
+            own.add(_score(scorer, split.test[index], index, folder, index in pictured))
+    found = reduce(_Findings.add, processes.gather(own))
 
     names = () if isinstance(scorer, DepthScorer) else dataset.classes.names
-    checksums = [found.checksums[index] for index in range(len(split.test))]
     protocol = Protocol(
         model=type(predictor.model).__name__,
         dataset="synthetic rooms" if split.synthetic else type(dataset).__name__,
@@ -94,21 +94,20 @@ def evaluate(
         data=config.data,
         split=split.description,
         scenes=[scene.name for scene in split.test],
-        seen_in_training=sorted({scene.name for scene in split.test} & set(checkpoint.trained_on)),
-        fingerprint=f"{zlib.crc32(repr((names, checksums)).encode()):08x}",
+        seen_in_training=sorted({scene.name for scene in split.test} & {*checkpoint.trained_on, *seen_for_depth}),
+        fingerprint=_fingerprint(names, (found.checksums[index] for index in range(len(split.test)))),
         checkpoint=str(source),
         recipe={key: value for key, value in config.settings().items() if key not in _NOT_OF_THE_RECIPE},
         seed=config.seed,
         hardware=describe_hardware(predictor.device),
-        step=checkpoint.history[-1]["step"] if checkpoint.history else 0,
+        step=checkpoint.step,
         finished=checkpoint.training_state is None,
         tta=tta,
         refinement=refine,
         depth_source=f"estimated by {config.depth_checkpoint}" if config.depth_checkpoint else dataset.depth_source,
     )
-    results = scorer.results(
-        found.totals, _cost(checkpoint, predictor.model, found.seconds / len(split.test)), protocol
-    )
+    cost = _cost(checkpoint, predictor.model, found.seconds / len(split.test))
+    results = scorer.results(found.totals, cost, protocol)
     if processes.is_leader():
         print_results(results)
         pictures = [found.pictures[index] for index in sorted(found.pictures)]
@@ -118,21 +117,30 @@ def evaluate(
 
 def _score(scorer: Any, scene: Scene, index: int, folder: Path | None, is_pictured: bool) -> _Findings:
     sample = load(scene)
-    prediction, totals, seconds = scorer.score(sample)
+    with naming(scene.name):
+        prediction, totals, seconds = scorer.score(sample)
     if folder:
         scorer.save(folder, scene.name.replace("/", "_"), sample, prediction)
     pictures = {index: scorer.picture(scene.name, sample, prediction)} if is_pictured else {}
     return _Findings(totals, seconds, {index: _checksum(sample, isinstance(scorer, DepthScorer))}, pictures)
 
 
-def _checksum(sample: Sample, of_depth: bool) -> int:
+def _checksum(sample: Sample, of_depth: bool) -> tuple[int, int]:
     layers = (
         (sample.rgb, sample.depth if of_depth else sample.labels)
         if isinstance(sample, Frame)
         else (sample.xyz, sample.labels)
     )
     content, truth = (np.ascontiguousarray(np.asarray(layer)).data for layer in layers)
-    return zlib.crc32(truth, zlib.crc32(content))
+    return zlib.crc32(truth, zlib.crc32(content)), content.nbytes + truth.nbytes
+
+
+def _fingerprint(names: Iterable[str], checksums: Iterable[tuple[int, int]]) -> str:
+    """The CRC of the names and then every scene. It is linear, so can be put together from each scene's own."""
+    whole = zlib.crc32(" ".join(names).encode())
+    for checksum, size in checksums:
+        whole = checksum ^ zlib.crc32(bytes(size), whole) ^ zlib.crc32(bytes(size))
+    return f"{whole:08x}"
 
 
 def _cost(checkpoint: Checkpoint, model: Model, seconds_per_scene: float) -> Cost:

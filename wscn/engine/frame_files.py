@@ -10,8 +10,9 @@ from PIL import Image
 from wscn.engine.depth_estimator import DepthEstimator
 from wscn.engine.predictor import Segmenter
 from wscn.errors import require
-from wscn.io.frames import files_by_frame, frame_name, read_frame
-from wscn.io.images import IMAGE_SUFFIXES, read_rgb, write_depth_image, write_image, write_label_image
+from wscn.io.frame_names import files_by_frame, find_partners, frame_name
+from wscn.io.frames import read_frame
+from wscn.io.images import read_rgb, write_depth_image, write_image, write_label_image
 from wscn.io.scans.clouds import LabelledScan, write_labelled
 from wscn.report.frame_pictures import overlay, paint_depth
 from wscn.rgbd.projection import back_project, coverage
@@ -51,17 +52,11 @@ def match_frames(images: list[Path], depth: Path | None, camera: Path | None) ->
     require(
         len(named) == 1 or depth is None or depth.is_dir(), f"{depth}: for several images, --depth must be a folder"
     )
-
-    def partners(place: Path | None, suffixes: tuple[str, ...]) -> list[Path | None]:
-        if place is None or not place.is_dir():
-            return [place] * len(named)
-        files = files_by_frame(place, suffixes)
-        for name, image in named.items():
-            require(name in files, f"{image}: {place} has no file of that name")
-        return [files[name] for name in named]
-
-    rows = zip(named.items(), partners(depth, (*IMAGE_SUFFIXES, ".npy")), partners(camera, (".json",)), strict=True)
-    return {name: FrameFiles(image, own_depth, own_camera) for (name, image), own_depth, own_camera in rows}
+    depths = find_partners(named, depth, "depth map") if depth and depth.is_dir() else {}
+    cameras = find_partners(named, camera, "camera file", (".json",)) if camera and camera.is_dir() else {}
+    return {
+        name: FrameFiles(image, depths.get(name, depth), cameras.get(name, camera)) for name, image in named.items()
+    }
 
 
 def label_frame(segmenter: Segmenter, files: FrameFiles, out: Path, options: FrameOptions) -> np.ndarray:

@@ -28,8 +28,7 @@ class Learner:
         if processes.join():
             if settings.sync_norm:
                 synchronise_norms(model, device)
-            processes.follow_leader(list(model.buffers()))
-            self.network = DistributedDataParallel(self.network, broadcast_buffers=False)
+            self.network = DistributedDataParallel(self.network)
         self.optimizer = build_optimizer(model, settings)
         half = compute_dtype(device, settings.precision) == torch.float16
         self.scaler = torch.amp.GradScaler(device.type, enabled=half)

@@ -1,4 +1,4 @@
-"""The one path from a cloud or a frame to its labels, for validation, evaluation, commands and users' programs."""
+"""The one path from a cloud or a frame to its labels, for evaluation, commands and users' programs."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -63,8 +63,9 @@ class Segmenter:
         config = checkpoint.config
         if isinstance(model, ImageModel):
             needs_depth = model.reads != "colour"
-        else:  # it may have been trained on flat images
-            needs_depth = bool(config.depth_checkpoint) or not build_dataset(config).is_flat
+        else:  # it may have been trained on flat images; a user's own data set need not be here to ask
+            is_flat = config.dataset["class_path"].startswith("wscn.") and build_dataset(config).is_flat
+            needs_depth = bool(config.depth_checkpoint) or not is_flat
         return cls(model, checkpoint.classes, target, precision, config.projection, config.images, needs_depth)
 
     @property
@@ -143,10 +144,6 @@ class Segmenter:
         label = partial(self._label_whole, tta=tta)
         for labels, confidence in label_in_tiles(self.point_model, label, chunks, self.tile_size, show, scratch):
             yield Prediction(labels.astype(np.int64), confidence)
-
-    def logits(self, cloud: PointCloud) -> Tensor:
-        """[N, classes] float32, on the segmenter's device."""
-        return self.shared_logits(cloud).per_point()
 
     def shared_logits(self, cloud: PointCloud) -> SharedLogits:
         values, rows = infer(self.point_model, cloud, self.device, self.precision)

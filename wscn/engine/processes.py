@@ -2,13 +2,16 @@
 
 import atexit
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as distributed
 from torch import Tensor
+
+from wscn.errors import InputError, require
 
 T = TypeVar("T")
 
@@ -61,6 +64,23 @@ def gather(value: T) -> list[T]:
     if join():
         distributed.all_gather_object(values, value)
     return values
+
+
+def collect(own: Sequence[T]) -> list[T]:
+    """Every process's items in one list."""
+    return [item for items in gather(own) for item in items]
+
+
+@contextmanager
+def refusing_together() -> Iterator[None]:
+    """Ends when every process is done. Bad input that one met is raised in all, so that none is left waiting."""
+    refusal = ""
+    try:
+        yield
+    except InputError as error:
+        refusal = str(error)
+    refusal = max(gather(refusal))
+    require(not refusal, refusal)
 
 
 def wait() -> None:

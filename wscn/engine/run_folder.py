@@ -16,6 +16,7 @@ from wscn.report.results import Epoch
 
 DEMO_ROOMS = "generated-rooms"  # written into the folder before its run starts
 _LOCK = ".lock"
+_FALSE_START = 60  # seconds: a run stopped sooner, in its first epoch, can be replaced
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,11 @@ class RunFolder:
 
     def require_unused(self) -> None:
         if (self.path / FILE_NAME).exists():
-            state = Checkpoint.load(self.path, trust_code=True).training_state  # loading alone imports nothing
-            untrained = state is not None and state["step"] == 0
+            stored = Checkpoint.load(self.path, trust_code=True)  # loading alone imports nothing
+            state = stored.training_state
+            is_false_start = state is not None and state["seconds"] < _FALSE_START and not stored.history
             return require(
-                untrained, f"{self.path}: it holds a run; continue it with --resume, or choose another --out"
+                is_false_start, f"{self.path}: it holds a run; continue it with --resume, or choose another --out"
             )
         used = [entry for entry in self.path.glob("[!.]*") if entry.name != DEMO_ROOMS]
         require(not used, f"{self.path}: the folder is not empty; choose another --out")

@@ -1,6 +1,7 @@
 """Getting scenes ready before any output is written."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from wscn.datasets import Scene
 from wscn.engine import processes
@@ -8,12 +9,14 @@ from wscn.errors import require
 from wscn.report.terminal import track
 from wscn.samples import Sample
 
+T = TypeVar("T")
+
 
 def prepare(scenes: Sequence[Scene]) -> None:
     """Once on each machine, since each may have its own cache."""
-    for scene in track(processes.share_on_machine(scenes), "Preparing scenes"):
-        scene.prepare()
-    processes.wait()
+    with processes.refusing_together():
+        for scene in track(processes.share_on_machine(scenes), "Preparing scenes"):
+            scene.prepare()
 
 
 def load(scene: Scene) -> Sample:
@@ -22,12 +25,9 @@ def load(scene: Scene) -> Sample:
     return sample
 
 
-def read_share(scenes: Sequence[Scene]) -> Iterator[Sample]:
+def read_each(scenes: Sequence[Scene], measure: Callable[[Any], T] = len) -> list[T]:  # type: ignore[assignment]
+    """`measure` of every scene's sample, in no set order."""
     prepare(scenes)
-    return map(load, track(processes.share(scenes), "Reading scenes"))
-
-
-def check(scenes: Sequence[Scene]) -> None:
-    for _ in read_share(scenes):
-        pass
-    processes.wait()
+    with processes.refusing_together():
+        own = [measure(load(scene)) for scene in track(processes.share(scenes), "Reading scenes")]
+    return processes.collect(own)

@@ -17,7 +17,7 @@ import torch
 from wscn.engine.device import release_freed_memory
 from wscn.models import PointModel
 from wscn.models.points.voxels import voxelize_cloud
-from wscn.samples import GREY, PointCloud
+from wscn.samples import PointCloud
 
 # Bins of context around a tile; a bin is the model's grain. Few points of a large tile lie near a seam, so a
 # narrow margin keeps over 99% of the labels that the whole scan would get.
@@ -95,7 +95,7 @@ def _store(
             order, rank = np.argsort(narrow, kind="stable"), np.empty(len(merged), np.int32)
             rank[order] = np.arange(len(merged))
             rows = np.empty(len(merged), _ROW)
-            rows["xyz"], rows["rgb"] = merged.xyz.numpy(), GREY if merged.rgb is None else merged.rgb.numpy()
+            rows["xyz"], rows["rgb"] = merged.xyz.numpy(), merged.colours().numpy()
             rows["repeats"] = 1 if merged.repeats is None else merged.repeats.numpy()
             row_file.write(rows.take(order).data)
             owner_file.write(rank.take(owner.numpy()).data)

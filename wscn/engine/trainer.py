@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -19,10 +19,10 @@ from wscn.engine.checkpoint import Checkpoint
 from wscn.engine.device import choose_device, infer
 from wscn.engine.learner import Learner
 from wscn.engine.run_folder import RunFolder
-from wscn.engine.scenes import check, read_share
+from wscn.engine.scenes import read_each
 from wscn.engine.schedule import Schedule
 from wscn.engine.signals import deferred_stop, ignore_stops
-from wscn.errors import Stopped
+from wscn.errors import InputError, Stopped, naming, require
 from wscn.models import DepthModel, ImageModel, Model
 from wscn.report.results import Epoch
 from wscn.report.terminal import describe_epoch, progress_bar
@@ -71,12 +71,12 @@ class Trainer:
             raise Stopped(received())
         return self.checkpoint()
 
-    def batches(self) -> Iterable[list[Batch]]:
+    def batches(self) -> Iterator[list[Batch]]:
         workers = self.config.train.workers
         if workers is None:  # on the CPU, the kernels use every core
             cores = len(processes.share_on_machine(range(os.cpu_count() or 1)))
             workers = 0 if self.device.type == "cpu" else min(8, max(cores - 1, 0))
-        return DataLoader(
+        loader = DataLoader(
             self.stream,
             batch_size=None,
             sampler=range(self.schedule.step, self.schedule.total_steps, self.stream.stride),
@@ -84,6 +84,14 @@ class Trainer:
             pin_memory=self.device.type == "cuda",
             worker_init_fn=ignore_stops,
         )
+        stream: Any = iter(loader)
+        try:
+            yield from stream
+        except InputError as error:  # torch puts a worker's traceback before its message
+            raise InputError(str(error).rpartition("InputError: ")[2].strip()) from None
+        finally:
+            if workers:  # they ignore SIGTERM, so Python would wait for them at exit for ever
+                stream._shutdown_workers()
 
     def step(self, parts: Sequence[Batch]) -> None:
         rate = self.schedule.learning_rate([epoch["train"][self.task.headline] or 0.0 for epoch in self.history])
@@ -102,8 +110,10 @@ class Trainer:
                 self.seconds_validating + self.seconds_per_validation
             ):
                 break
-            started, batch = time.monotonic(), self.feed.plain(scene.load()).to(self.device)
-            totals += self.task.score(infer(self.model, batch, self.device, self.config.train.precision), batch)[1]
+            started, sample = time.monotonic(), scene.load()
+            with naming(scene.name):
+                batch = self.feed.plain(sample).to(self.device)
+                totals += self.task.score(infer(self.model, batch, self.device, self.config.train.precision), batch)[1]
             seconds += time.monotonic() - started
             self.seconds_per_validation = seconds * len(scenes) / done
         return None if any(processes.highest(gave_up)) else self.task.summary(processes.total(totals))
@@ -138,13 +148,15 @@ class Trainer:
     def _task(self, model: Model) -> Task:
         """This reads every training scene, so a bad one stops the run before it starts."""
         if isinstance(model, DepthModel):
-            check(self.split.train)
-            return Depth(model.max_depth)
-        frequencies = torch.zeros(len(self.classes), dtype=torch.int64)
-        for sample in read_share(self.split.train):
-            frequencies += count_classes(torch.as_tensor(sample.labels), len(self.classes))
+            task = Depth(model.max_depth)
+            pixels = sum(read_each(self.split.train, lambda frame: task.count_usable(torch.as_tensor(frame.depth))))
+            require(pixels, f"no training frame has a depth under model.max_depth, {model.max_depth:g} m")
+            return task
+        counts = read_each(
+            self.split.train, lambda scene: count_classes(torch.as_tensor(scene.labels), len(self.classes))
+        )
         kind = PixelSegmentation if isinstance(model, ImageModel) else PointSegmentation
-        return kind(self.config.loss, processes.total(frequencies), self.device)
+        return kind(self.config.loss, torch.stack(counts).sum(0), self.device)
 
     def _end_epoch(self, run: RunFolder) -> None:
         schedule, started = self.schedule, time.monotonic()

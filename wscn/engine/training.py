@@ -17,7 +17,7 @@ from wscn.engine.device import infer
 from wscn.engine.estimated_depth import with_estimated_depth
 from wscn.engine.evaluator import evaluate
 from wscn.engine.run_folder import RunFolder
-from wscn.engine.scenes import check, prepare
+from wscn.engine.scenes import prepare, read_each
 from wscn.engine.trainer import Trainer
 from wscn.errors import InputError, naming, require
 from wscn.models import DepthModel, ImageModel, Model, PointModel
@@ -46,7 +46,7 @@ def train(
     elif processes.is_leader():
         run.require_unused()
     dataset = build_dataset(config)
-    split = with_estimated_depth(build_split(config, dataset), config)
+    split, _ = with_estimated_depth(build_split(config, dataset), config, trust_code)
     require(split.train, f"{config.data}: there are no training scenes in {split.description}")
     require(
         resume is None or resume.trained_on == [scene.name for scene in split.train],
@@ -57,7 +57,7 @@ def train(
     model = build_model(config, len(dataset.classes))
     classes = LabelSet((), ()) if isinstance(model, DepthModel) else dataset.classes
     config = _settled(config, model, dataset, split)
-    check(split.test)
+    read_each(split.test)
     if start is not None:
         with naming(config.init):
             start.initialise(model, classes)
@@ -83,7 +83,7 @@ def train(
                 raise InputError(
                     f"{trainer.device} ran out of memory; lower train.batch_size (train.accumulate makes up for it)"
                 ) from None
-        return evaluate(checkpoint, out / FILE_NAME, out, save_predictions=save_predictions)
+        return evaluate(checkpoint, out / FILE_NAME, out, save_predictions=save_predictions, trust_code=trust_code)
 
 
 def _settled(config: Config, model: Model, dataset: Dataset, split: Split) -> Config:

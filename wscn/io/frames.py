@@ -1,7 +1,7 @@
 """Camera files, depth in its stored units, and the frames that they make with an image."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from wscn.errors import InputError, naming, require
-from wscn.io.images import IMAGE_SUFFIXES, read_channel, read_rgb
+from wscn.io.images import read_channel, read_rgb
 from wscn.samples import Camera, Frame
 
 _NEAREST, _FARTHEST = 0.05, 150.0  # metres: a frame's median depth outside these is in another unit
 _TO_CITYSCAPES_AXES = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])  # forward, left, up
 _SYNONYMS = {"u0": "cx", "v0": "cy", "ppx": "cx", "ppy": "cy", "w": "width", "h": "height", "k": "intrinsic_matrix"}
-_ROLES = ("leftimg8bit", "disparity", "camera", "depth", "rgb", "color", "colour", "image", "label", "labels")
 
 
 @dataclass(frozen=True)
@@ -148,20 +147,3 @@ def read_frame(image: Path, depth: Path | None, camera: Path | None, depth_scale
     sensor, stored = Sensor.read(camera), None if depth is None else read_channel(depth, "a depth map")
     with naming(f"{image} with {depth or camera}"):
         return sensor.frame(rgb, stored, depth_scale)
-
-
-def frame_name(path: Path) -> str:
-    """The path less its suffix and any ending such as `_depth`: what a frame's files have in common."""
-    stem, _, role = path.stem.rpartition("_")
-    return path.with_name(stem if stem and role.lower() in _ROLES else path.stem).as_posix()
-
-
-def files_by_frame(folder: Path, suffixes: Iterable[str] = IMAGE_SUFFIXES) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    for path in sorted(folder.rglob("[!.]*")):
-        relative = path.relative_to(folder)
-        if path.suffix.lower() in suffixes and not any(part.startswith(".") for part in relative.parts):
-            name = frame_name(relative)
-            require(name not in found, f"{found.get(name)} and {path} are both for the frame {name}")
-            found[name] = path
-    return found

@@ -39,7 +39,7 @@ class CrissCrossDPA(nn.Module):
         require(max_depth > 0 and (rank is None or rank > 0), "model.max_depth and dpa_rank must be above 0")
         self.uses_depth, self.max_depth, self.scales = "depth" in axes, max_depth, nn.Parameter(torch.ones(3))
         start = [scale * (axis in axes) for axis, scale in zip(AXES, _STARTING_SCALES, strict=True)]
-        self.register_buffer("start", torch.tensor(start))
+        self.register_buffer("start", torch.tensor(start), persistent=False)  # a setting, which --init must not replace
         rank = min(rank or channels, channels)
         self.value = nn.Linear(channels, rank)
         self.widen = nn.Linear(rank, channels, bias=False) if rank < channels else nn.Identity()

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import jinja2
 
 from wscn.io.text import as_cell
-from wscn.report.results import decimal, percent
+from wscn.report.wording import decimal, percent
 
 
 def to_csv(rows: Iterable[Iterable[object]]) -> str:

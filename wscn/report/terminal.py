@@ -10,21 +10,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemaining
 from rich.table import Column, Table
 from rich.text import Text
 
-from wscn.report.results import (
-    DEPTH_SCORES,
-    DepthMetrics,
-    Epoch,
-    Metrics,
-    Results,
-    caveats,
-    class_rows,
-    counted,
-    decimal,
-    describe_depth_scoring,
-    describe_frames,
-    is_for_depth,
-    percent,
-)
+from wscn.report.results import DEPTH_SCORES, DepthMetrics, Epoch, Metrics, Results, is_for_depth
+from wscn.report.wording import caveats, class_rows, counted, decimal, describe_depth_scoring, describe_frames, percent
 from wscn.samples import IGNORE, LabelSet
 
 T = TypeVar("T")

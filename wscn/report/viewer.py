@@ -44,7 +44,7 @@ def show_window(scan: LabelledScan, title: str, first: ViewName, cut_ceiling: bo
 def _how_to_install(error: str) -> str:
     missing = re.search(r"(lib[\w.+-]+?)\.so", error)
     if missing is None:
-        return f'Open3D cannot be imported ({error}); install it with `pip install ".[view]"` in the wscn checkout.'
+        return f'Open3D cannot be imported ({error}); install it with: pip install "wscn[view]"'
     package = _DEBIAN_PACKAGES.get(missing[1])
     advice = f"on Debian or Ubuntu, run `apt install {package}`" if package else "install the package that holds it"
     return f"Open3D needs the system library {missing[0]}; {advice}."

@@ -52,6 +52,10 @@ class PointCloud(TensorFields):
         require(finite is None, "some coordinates are NaN or infinite")
         return cloud.with_labels(labels)
 
+    def colours(self) -> Tensor:
+        """`rgb`, or grey where there is none."""
+        return torch.full_like(self.xyz, GREY, dtype=torch.uint8) if self.rgb is None else self.rgb
+
     def with_labels(self, labels: np.ndarray | None) -> "PointCloud":
         return replace(self, labels=None if labels is None else torch.from_numpy(labels.astype(np.int16)))
 

@@ -108,10 +108,8 @@ class ConvNorm(nn.Module):
         if residual is not None and (residual.grid is not grid or residual.features.shape[1] != self.conv.out_channels):
             raise ValueError("the residual must have the grid and the width of the output")
         added = None if residual is None else residual.features
-        if self.norm.training and type(self.norm) is not nn.BatchNorm1d:  # replaced, as by a synchronised one
-            y = self.conv(x, onto)
-            return y.with_features(Epilogue(None, None, added, self.relu).apply(self.norm(y.features)))
-        if self.norm.training and len(grid) > 1:  # a single voxel has no variance
+        # A single voxel has no variance, unless the norm was replaced by one that sees other processes' too.
+        if self.norm.training and (len(grid) > 1 or type(self.norm) is not nn.BatchNorm1d):
             y = self.conv(x, onto)
             return y.with_features(grid.backend.batch_norm(y.features, self.norm, added, self.relu))
         return self.conv(x, onto, Epilogue(*self._running_affine(), added, self.relu))

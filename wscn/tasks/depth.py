@@ -22,7 +22,10 @@ class Depth(Task):
 
     def weight(self, batch: Images) -> float:
         assert batch.depth is not None
-        return float(self._usable(batch.depth).sum())
+        return self.count_usable(batch.depth)
+
+    def count_usable(self, depth: Tensor) -> int:
+        return int(self._usable(depth).sum())
 
     def score(self, outputs: Heads, batch: Images) -> tuple[Tensor, Tensor]:
         """SiLog for each image, which counts by its pixels with depth."""

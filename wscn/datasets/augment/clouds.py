@@ -40,8 +40,8 @@ def make_batch(
         assert cloud.labels is not None
         part = slice(ends[index - 1] if index else 0, ends[index])
         mixed = random.random() < settings.mix and index % 2
-        colours = np.full((len(cloud), 3), GREY, np.uint8) if cloud.rgb is None else cloud.rgb.numpy()
-        source, target = ((cloud.xyz.numpy(), colours, cloud.labels.numpy()), (xyz[part], rgb[part], labels[part]))
+        source = cloud.xyz.numpy(), cloud.colours().numpy(), cloud.labels.numpy()
+        target = xyz[part], rgb[part], labels[part]
         motion, recolouring = (_motion(settings, centre, random), _recolouring(settings, cloud.rgb is not None, random))
         _transform(source, rows, motion, recolouring, random.integers(2**62), target)
         if not mixed:
@@ -128,9 +128,8 @@ def _select(xyz: np.ndarray, x: float, y: float, half: float, share: float, most
 
 @numba.njit(inline="always")
 def _affine(terms: np.ndarray, axis: int, values: np.ndarray, row: int, bits: np.uint64) -> np.float32:
-    noise = np.float32(np.int32((bits >> np.uint64(10 * axis)) & np.uint64(1023))) * np.float32(2 / 1023) - np.float32(
-        1
-    )
+    ten_bits = np.int32((bits >> np.uint64(10 * axis)) & np.uint64(1023))
+    noise = np.float32(ten_bits) * np.float32(2 / 1023) - np.float32(1)
     linear = terms[axis, 0] * values[row, 0] + terms[axis, 1] * values[row, 1] + terms[axis, 2] * values[row, 2]
     return linear + terms[axis, 3] + terms[axis, 4] * noise
 

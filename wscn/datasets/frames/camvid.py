@@ -10,7 +10,7 @@ import numpy as np
 from wscn.datasets.base import Dataset, Split
 from wscn.datasets.frames.scene import FrameScene, read_labelled_frame
 from wscn.errors import naming, require
-from wscn.io.frames import files_by_frame
+from wscn.io.frame_names import files_by_frame
 from wscn.io.images import pack_colours, read_rgb
 from wscn.samples import IGNORE, Frame, LabelSet, Numbering
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from wscn.datasets.base import Dataset, Split
 from wscn.datasets.frames.scene import FrameScene, read_labelled_frame
 from wscn.errors import require
-from wscn.io.frames import files_by_frame
+from wscn.io.frame_names import files_by_frame
 from wscn.samples import LabelSet, Numbering
 
 _CLASSES = {

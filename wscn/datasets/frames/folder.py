@@ -6,8 +6,7 @@ from pathlib import Path
 from wscn.datasets.base import Dataset, Split, split_folders
 from wscn.datasets.frames.scene import FrameScene, read_labelled_frame
 from wscn.errors import require
-from wscn.io.frames import files_by_frame
-from wscn.io.images import IMAGE_SUFFIXES
+from wscn.io.frame_names import files_by_frame, find_partners
 from wscn.samples import LabelSet, Numbering
 
 _USUAL_NAMES = {"images": ("rgb", "image", "colo"), "depths": ("depth",), "labels": ("label", "mask")}
@@ -52,8 +51,8 @@ class FrameFolder(Dataset):
         place = self._subfolder(folder, "images")
         images, scenes = files_by_frame(place), []
         require(images, f"{place}: it holds no images")
-        depths = {} if self.is_flat else self._partners(images, folder, "depths", "depth map")
-        labels = self._partners(images, folder, "labels", "label image") if self.numbering else {}
+        depths = {} if self.is_flat else find_partners(images, self._subfolder(folder, "depths"), "depth map")
+        labels = find_partners(images, self._subfolder(folder, "labels"), "label image") if self.numbering else {}
         cameras = files_by_frame(folder / "camera", (".json",))
         shared = folder / "camera.json" if (folder / "camera.json").exists() else root / "camera.json"
         for name, image in images.items():
@@ -61,13 +60,6 @@ class FrameFolder(Dataset):
             read = partial(read_labelled_frame, *files, self.numbering, self.depth_scale)
             scenes.append(FrameScene((folder.relative_to(root) / name).as_posix(), read))
         return scenes
-
-    def _partners(self, images: dict[str, Path], folder: Path, role: str, noun: str) -> dict[str, Path]:
-        place = self._subfolder(folder, role)
-        files = files_by_frame(place, (*IMAGE_SUFFIXES, ".npy"))
-        for name, image in images.items():
-            require(name in files, f"{image}: {place} has no {noun} of that name")
-        return files
 
     def _subfolder(self, folder: Path, role: str) -> Path:
         if name := self.folders[role]:

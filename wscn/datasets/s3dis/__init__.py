@@ -8,7 +8,7 @@ from pathlib import Path
 from wscn.datasets.base import Dataset, Split
 from wscn.datasets.cache import CacheEntry
 from wscn.datasets.s3dis.classes import CLASSES, ClassOrder
-from wscn.datasets.s3dis.generated import GeneratedRoom
+from wscn.datasets.s3dis.generated import generated_scene
 from wscn.datasets.s3dis.prepared import pointcept_files, read_pointcept_room, read_pointnet_room
 from wscn.datasets.s3dis.raw import annotation_files, read_raw_room
 from wscn.errors import InputError, require
@@ -93,7 +93,7 @@ class S3DIS(Dataset):
         description = f"{rule} ({len(train)} training rooms, {len(test)} test rooms)"
         if not all(room.is_raw for room in train + test):
             description += f", prepared files read in {self.class_order} class order"
-        generated = [GeneratedRoom(seed, self.cache) for seed in range(self.generated)]
+        generated = [generated_scene(seed, self.cache) for seed in range(self.generated)]
         description += f", and {len(generated)} generated training rooms" if generated else ""
         return Split([*train, *generated], test, description, synthetic=(edition / SYNTHETIC_MARKER).exists())
 

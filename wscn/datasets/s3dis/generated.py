@@ -1,38 +1,22 @@
 """Generated rooms that train beside the real ones."""
 
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from wscn import synthetic
-from wscn.datasets.cache import CacheEntry
+from wscn.datasets.cache import CachedScene, CacheEntry
 from wscn.datasets.s3dis.classes import INDEX_OF
 from wscn.samples import PointCloud
 
 _DENSITIES = (250, 1000, 4000)  # points per square metre
 
 
-@dataclass(frozen=True)
-class GeneratedRoom:
-    seed: int
-    cache_folder: str | None
-
-    @property
-    def name(self) -> str:
-        return f"generated/{self.seed}"
-
-    def prepare(self) -> None:
-        self._cache().refresh([Path(synthetic.__file__)], self._generate)
-
-    def load(self) -> PointCloud:
-        return self._cache().load()
-
-    def _cache(self) -> CacheEntry:
-        return CacheEntry.for_source(Path(synthetic.__file__), self.name, self.cache_folder)
-
-    def _generate(self) -> PointCloud:
-        return labelled_room(self.seed, _DENSITIES[self.seed % len(_DENSITIES)])
+def generated_scene(seed: int, cache_folder: str | None) -> CachedScene:
+    name, generator = f"generated/{seed}", Path(synthetic.__file__)
+    generate = partial(labelled_room, seed, _DENSITIES[seed % len(_DENSITIES)])
+    return CachedScene(name, generator, generate, CacheEntry.for_source(generator, name, cache_folder))
 
 
 def labelled_room(seed: int, density: float) -> PointCloud:

@@ -51,11 +51,10 @@ def read_labelled(
     up: Up | None = None,
     classes: LabelSet | None = None,
 ) -> LabelledScan:
-    """With its `label`, `confidence` and `truth`, if any. `classes` names them where the file does not."""
+    """With its `label` and `truth`, if any. `classes` names them where the file does not."""
     scan = open_scan(path, columns)
     with naming(path):
-        cloud, fields = read_cloud(scan, ("label", "truth", "confidence"), unit, up, scan.count // most_points + 1)
-        confidence = fields.pop("confidence", None)
+        cloud, fields = read_cloud(scan, ("label", "truth"), unit, up, scan.count // most_points + 1)
     for name, values in list(fields.items()):
         fields[name] = values = np.nan_to_num(values, nan=IGNORE)
         if values.dtype.kind not in "iuf" or (values % 1).any() or len(np.unique(values)) > _MOST_CLASSES:
@@ -68,7 +67,7 @@ def read_labelled(
     ids = np.array([IGNORE, *classes.ids])
     order = np.argsort(ids)
     labels = {name: order[np.searchsorted(ids[order], values)] - 1 for name, values in fields.items()}
-    return LabelledScan(cloud.with_labels(labels.get("truth")), classes, labels.get("label"), confidence)
+    return LabelledScan(cloud.with_labels(labels.get("truth")), classes, labels.get("label"))
 
 
 def write_labelled(path: Path, scan: LabelledScan) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from wscn.errors import InputError, require
-from wscn.io.scans.base import AXES, CHANNELS, CHUNK, Chunk, Columns, Scan, as_records
+from wscn.io.scans.base import AXES, CHANNELS, CHUNK, Chunk, Columns, Scan, as_records, require_count
 
 try:
     from pye57 import libe57
@@ -50,7 +50,7 @@ class E57Scan(Scan):
                             records[name] = values
                     done += len(records)
                     yield records
-        require(done == self.count, f"it is cut short: its header claims {self.count:,} points, but it holds {done:,}")
+        require_count(self.count, done)
         if not done:
             yield np.zeros(0, self.layout)
 

@@ -82,8 +82,9 @@ def read_glpn(name: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
 
 
 def _load(kind: str, name: str, **options: Any) -> Any:
+    # Left to the weights' own config.json, the attention could be code from the hub.
     network, report = getattr(library("transformers"), kind).from_pretrained(
-        name, dtype=torch.float32, output_loading_info=True, **options
+        name, dtype=torch.float32, attn_implementation="eager", output_loading_info=True, **options
     )
     require(
         not report["missing_keys"], f"{name}: it lacks {min(report['missing_keys'], default='')}, so is another network"

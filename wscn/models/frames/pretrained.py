@@ -14,7 +14,7 @@ def library(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise InputError(f"this model needs {name} ({error}); install it with: pip install 'wscn[images]'") from None
+        raise InputError(f'this model needs {name} ({error}); install it with: pip install "wscn[images]"') from None
 
 
 @contextmanager

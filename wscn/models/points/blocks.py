@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from wscn.errors import require
 from wscn.models.base import PointModel
-from wscn.samples import GREY, PointCloud
+from wscn.samples import PointCloud
 
 _POINTS_AT_ONCE = 16_384  # in inference; bounds memory whatever the scene's size
 
@@ -37,7 +37,7 @@ class BlockModel(PointModel):
         own = _bounds(cloud.xyz, batch)[batch]
         scenes = cloud.bounds if cloud.survey is None else cloud.survey
         place = _place(cloud.xyz, own if scenes is None else scenes[batch])
-        colour = (torch.full_like(cloud.xyz, GREY) if cloud.rgb is None else cloud.rgb) / 255
+        colour = cloud.colours() / 255
 
         for rows in self._draw(batch, _place(cloud.xyz, own), own[:, 1] - own[:, 0]):
             xyz = cloud.xyz[rows]

@@ -8,21 +8,26 @@ from wscn.sparse.functional import convolve
 from wscn.sparse.kernels import Epilogue
 
 _FALL_OFF = 1.5  # per cell; chosen on held-out training rooms
+_MOST_CLASSES_AT_ONCE = 32  # a convolution costs the square of its channels
 
 
 class Smoothing(nn.Module):
-    """Logits after each voxel's probabilities are averaged with its neighbours'. One fixed convolution does it."""
+    """Logits after each voxel's probabilities are averaged with its neighbours'. A fixed convolution does it."""
 
     kernel: Tensor
 
     def __init__(self, classes: int) -> None:
         super().__init__()
         shares = (-_FALL_OFF * torch.tensor(cube(3), dtype=torch.float32).norm(dim=1)).exp()
-        self.register_buffer("kernel", shares[:, None, None] * torch.eye(classes), persistent=False)
+        self.register_buffer(
+            "kernel", shares[:, None, None] * torch.eye(min(classes, _MOST_CLASSES_AT_ONCE)), persistent=False
+        )
 
     def forward(self, logits: SparseTensor) -> Tensor:
         values = logits.features.float()
         odds = (values - values.amax(1, keepdim=True)).exp()  # torch's softmax is slow on so few columns
         probabilities = odds / odds.sum(1, keepdim=True)
-        sums = convolve(probabilities, self.kernel, None, logits.grid.neighbours(3), Epilogue()).float()
-        return sums.clamp(min=1e-30).log_()
+        wiring, parts = logits.grid.neighbours(3), probabilities.split(_MOST_CLASSES_AT_ONCE, 1)
+        kernels = (self.kernel[:, : part.shape[1], : part.shape[1]] for part in parts)
+        sums = [convolve(part, kernel, None, wiring, Epilogue()) for part, kernel in zip(parts, kernels, strict=True)]
+        return torch.cat(sums, 1).float().clamp_(min=1e-30).log_()

@@ -1,11 +1,10 @@
 """Networks that read voxels, and give all the points of one the same answer."""
 
-import torch
 from torch import Tensor
 
 from wscn.errors import InputError, require
 from wscn.models.base import PointModel
-from wscn.samples import GREY, PointCloud
+from wscn.samples import PointCloud
 from wscn.sparse import BackendError, BackendName, ExtentError, SparseTensor, Weighting, voxelize
 
 
@@ -33,7 +32,7 @@ def voxelize_cloud(
     cloud: PointCloud, size: float, weighting: Weighting = "none", backend: BackendName = "auto"
 ) -> tuple[SparseTensor, Tensor]:
     """Voxels holding the mean colour, from 0 to 255, and each point's row among them."""
-    rgb = torch.full_like(cloud.xyz, GREY, dtype=torch.uint8) if cloud.rgb is None else cloud.rgb
+    rgb = cloud.colours()
     try:
         return voxelize(cloud.xyz, rgb, size, cloud.batch, weighting=weighting, backend=backend, repeats=cloud.repeats)
     except (BackendError, ExtentError) as error:

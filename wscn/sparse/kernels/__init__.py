@@ -38,7 +38,9 @@ def select_backend(name: BackendName, features: torch.Tensor) -> TorchBackend:
         try:
             from wscn.sparse.kernels.gpu import INTERPRETED, TritonBackend
         except ImportError as error:
-            raise BackendError(f"the triton back end needs the `triton` package ({error})") from None
+            raise BackendError(
+                f'this back end needs Triton ({error}); install it with: pip install "wscn[triton]"'
+            ) from None
         if not features.is_cuda and not INTERPRETED:
             raise BackendError(f"the triton back end runs on a GPU, but the data is on {features.device}")
         return TritonBackend()

@@ -1,8 +1,4 @@
-"""The fused Numba back end, the default on the CPU.
-
-Numba's disk cache notices edits to a kernel's own file only: after changing `simd.py` or `tiles.py`, delete
-this folder's `__pycache__`.
-"""
+"""The fused Numba back end, the default on the CPU."""
 
 import numpy as np
 import torch
