@@ -29,6 +29,7 @@ def test_demo(tmp_path, monkeypatch, capsys):
         ["train", "--cfg=stdc1_cityscapes", "--images.crop=[100,100]"],
         ["eval", "--checkpoint=starter", "--train.epochs=2"],
         ["predict", "nowhere.ply"],
+        ["compare", "nowhere"],
     ],
     ids=" ".join,
 )

@@ -120,6 +120,7 @@ def test_streaming_in_chunks_and_tiles(run, room, tmp_path, monkeypatch, name):
         xyz[::97, 1], xyz[5, 0] = np.nan, np.inf
     segmenter = wscn.load(run)
     whole = segmenter.predict(xyz, rgb).labels
+    monkeypatch.setattr("wscn.io.scans.base._MOST_BYTES_KEPT", 0)
     for module in ("ply", "las"):
         monkeypatch.setattr(f"wscn.io.scans.{module}.CHUNK", 7001)
     label_scan(

@@ -152,13 +152,23 @@ def test_pcd_keeps_its_grid_and_fields(tmp_path, encoding):
         ("a.xyz", table(rows=[[*row[:3], "0.6", "0", "0.8", *row[3:]] for row in ROWS])),
     ],
 )
-def test_text_as_people_save_it(tmp_path, name, text):
+@pytest.mark.parametrize("piece", [1, 1000])
+def test_text_as_people_save_it(tmp_path, name, text, piece, monkeypatch):
+    monkeypatch.setattr("wscn.io.scans.delimited._PIECE", piece)
     (tmp_path / name).write_bytes(text.encode())
     assert_points(tmp_path / name)
     out = relabel(tmp_path / name, tmp_path / f"out-{name}")
     assert_points(out)
     records = open_scan(out).records
     assert (records["label"].tolist(), records["confidence"].tolist()) == (LABELS.tolist(), CONFIDENCE.tolist())
+
+
+def test_a_column_has_one_type_however_its_pieces_begin(tmp_path, monkeypatch):
+    monkeypatch.setattr("wscn.io.scans.delimited._PIECE", 1)
+    (tmp_path / "a.csv").write_text("x,y,z,note,heat\n1,2,3,007,\n# moved\n4.5,5,6,door,8\n")
+    records = open_scan(tmp_path / "a.csv").records
+    assert (records["x"].tolist(), records["note"].tolist()) == ([1, 4.5], [b"007", b"door"])
+    assert np.array_equal(records["heat"], [np.nan, 8], equal_nan=True)
 
 
 def test_text_lines_are_kept_as_typed(tmp_path):

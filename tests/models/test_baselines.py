@@ -4,7 +4,7 @@ import torch
 from scipy.spatial import KDTree, distance
 
 from wscn.models import MinkUNet, PointCNN, PointNet
-from wscn.models.points import sampling
+from wscn.models.points import pointcnn, sampling
 from wscn.models.points.blocks import BlockModel, deal
 from wscn.models.points.pointcnn import XConv, _ColumnFilter, _Layer
 from wscn.samples import PointCloud
@@ -90,3 +90,16 @@ def test_voting_returns_each_points_own_logits(cloud):
 
     both = PointCloud.concatenate([cloud, cloud])
     torch.testing.assert_close(Echo(3, 1.0, 128, tilings=2).eval()(both), both.rgb / 255)
+
+
+def test_x_conv_gives_the_same_in_slices_and_without_gradients(monkeypatch):
+    torch.manual_seed(0)
+    conv, xyz, features = (
+        pointcnn.XConv(5, pointcnn._Layer(4, 2, 16, 8, 2)).eval(),
+        torch.randn(2, 30, 3),
+        torch.randn(2, 30, 5),
+    )
+    expected = conv(xyz[:, :11], xyz, features)
+    monkeypatch.setattr(pointcnn, "_FLOATS_IN_CACHE", 400)
+    with torch.no_grad():
+        torch.testing.assert_close(conv(xyz[:, :11], xyz, features), expected)

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wscn.config import Config
-from wscn.datasets import S3DIS
 from wscn.errors import InputError, require
 from wscn.report import published
 from wscn.report.comparison import Comparison, Figure, Row
@@ -50,7 +49,7 @@ def compare(paths: Sequence[Path]) -> Comparison:
     points = sum(run.metrics["count"] for run in folds)
     notes = [note for run in runs for note in caveats(run.protocol)]
     notes.append(f"Timed on: {'; '.join(sorted({run.protocol['hardware'] for run in runs}))}.")
-    is_s3dis = protocol["dataset"] == "S3DIS" and tuple(classes) == S3DIS.classes.names
+    is_s3dis = protocol["dataset"] == "S3DIS" and classes == published.CLASSES.split()
     return Comparison(
         source=f"measured on {protocol['dataset']}, {split}, {points:,} {counted(runs[0].metrics)}",
         notes=list(dict.fromkeys(notes)),

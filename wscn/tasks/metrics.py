@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
+
+if TYPE_CHECKING:  # `wscn compare` does without torch
+    from torch import Tensor
 
 
-def confusion_matrix(truth: Tensor, prediction: Tensor, classes: int) -> Tensor:
+def confusion_matrix(truth: "Tensor", prediction: "Tensor", classes: int) -> "Tensor":
     """[classes, classes] int64 counts, with the truth in rows. Points whose truth is IGNORE are left out."""
     cells = prediction.add(truth.long() + 1, alpha=classes)  # IGNORE lands in an extra first row
-    return torch.bincount(cells, minlength=(classes + 1) * classes)[classes:].view(classes, classes)
+    return cells.bincount(minlength=(classes + 1) * classes)[classes:].view(classes, classes)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ Chunk = Any  # a structured array, or anything else that can be sliced and index
 Columns = dict[str, np.ndarray]
 Labelled = Iterable[tuple[Chunk, Columns]]  # each chunk of a scan, with its ADDED fields
 
+_MOST_BYTES_KEPT = 2**29
 _SYNONYMS = {"r": "red", "g": "green", "b": "blue", "easting": "x", "northing": "y", "elevation": "z", "height": "z"}
 
 
@@ -73,6 +74,22 @@ class ArrayScan(Scan):
 
     def chunks(self) -> Iterator[Chunk]:
         return (self.records[first : first + CHUNK] for first in range(0, max(self.count, 1), CHUNK))
+
+
+@dataclass(kw_only=True)
+class CodedScan(Scan):
+    """Labelling reads a scan three times, so one that is slow to decode is kept if it is small enough."""
+
+    decoded_bytes: int
+    kept: list[Chunk] | None = None
+
+    def decode(self) -> Iterator[Chunk]:
+        raise NotImplementedError
+
+    def chunks(self) -> Iterator[Chunk]:
+        if self.kept is None and self.decoded_bytes <= _MOST_BYTES_KEPT:
+            self.kept = list(self.decode())
+        return self.decode() if self.kept is None else iter(self.kept)
 
 
 def plain_name(field: str) -> str:

@@ -2,10 +2,12 @@
 
 import codecs
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -20,20 +22,23 @@ from wscn.io.scans.unnamed import name_columns
 from wscn.io.text import as_cell
 from wscn.samples import LabelSet
 
+T = TypeVar("T")
+
 _LONGEST_PREAMBLE = 200  # lines
+_PIECE = 1 << 20  # bytes that are worked on at once, so that they stay in cache
 _PTS = {4: (*AXES, "intensity"), 7: (*AXES, "intensity", *CHANNELS)}  # Leica's columns
 
 
 @dataclass(kw_only=True)
 class TextScan(ArrayScan):
     suffix: str
-    lines: pa.Array  # one for each point, as bytes in any encoding
+    lines: pa.ChunkedArray  # one for each point, as bytes in any encoding
     layout: Layout
 
 
 def read(path: Path, columns: Sequence[str] | None) -> Scan:
     lines, suffix = _read_lines(path), path.suffix.lower()
-    head = lines[:_LONGEST_PREAMBLE].view(pa.large_binary()).to_pylist()
+    head = lines[:_LONGEST_PREAMBLE].combine_chunks().view(pa.large_binary()).to_pylist()
     layout = Layout.of([line.decode(errors="surrogateescape") for line in head])
     lines = _point_lines(lines, layout)
     values = _parse(lines, layout.width, layout.delimiter, layout.decimal)
@@ -51,40 +56,75 @@ def holds_points(path: Path) -> bool:
         return any(map(delimiter_of, file.read(1 << 16).decode("utf-8-sig", "ignore").replace("\0", "").splitlines()))
 
 
-def _read_lines(path: Path) -> pa.Array:
+def _read_lines(path: Path) -> pa.ChunkedArray:
     """Those that are not blank. Only ASCII is looked at, so the bytes are never decoded."""
     base.require_fits_memory(path)
     content = path.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r", b"\n")
     require(b"\0" not in content[:4096], "it is not UTF-8 text; if it is UTF-16, save it as UTF-8")
-    lines = pc.split_pattern(pa.array([content], pa.large_binary()), "\n").flatten().view(pa.large_string())
-    lines = pc.ascii_trim(lines, " \t\v\f\x1a")
-    return lines.filter(pc.greater(pc.binary_length(pc.ascii_trim(lines, ",;")), 0))
+    cuts = [0]
+    while cuts[-1] < len(content):
+        cuts.append(content.find(b"\n", cuts[-1] + _PIECE) + 1 or len(content))
+
+    def split(piece: slice) -> pa.Array:
+        lines = pc.split_pattern(pa.array([content[piece]], pa.large_binary()), "\n").flatten()
+        lines = pc.ascii_trim(lines.view(pa.large_string()), " \t\v\f\x1a")
+        return lines.filter(pc.greater(pc.binary_length(pc.ascii_ltrim(lines, ",;")), 0))
+
+    return pa.chunked_array(_in_parallel(split, map(slice, cuts, cuts[1:])), pa.large_string())
 
 
-def _point_lines(lines: pa.Array, layout: Layout) -> pa.Array:
-    is_count, is_comment, is_failed = (pc.match_substring_regex(lines, kind) for kind in (COUNT, COMMENT, FAILED_CELL))
-    is_point = pc.invert(pc.or_(is_count, pc.and_not(is_comment, is_failed)))
-    points = lines[layout.first :].filter(is_point[layout.first :])
-    counts = [int(count) for count in lines.filter(is_count)[:100_000].to_pylist()]  # PTS has one for each scan
-    require(not counts or sum(counts) == len(points), f"it claims {sum(counts):,} points, but holds {len(points):,}")
+def _point_lines(lines: pa.ChunkedArray, layout: Layout) -> pa.ChunkedArray:
+    def is_note(piece: pa.Array) -> pa.Array:
+        is_marked = pc.match_substring_regex(piece, f"{COUNT}|{COMMENT}")
+        return pc.and_not(is_marked, pc.match_substring_regex(piece, FAILED_CELL))
+
+    points = lines[layout.first :]
+    are_notes = pa.chunked_array(_in_parallel(is_note, points.chunks), pa.bool_())
+    notes = pa.chunked_array([*lines[: layout.first].chunks, *points.filter(are_notes).chunks], lines.type)
+    points = points.filter(pc.invert(are_notes)) if len(notes) > layout.first else points
+    counts = notes.filter(pc.match_substring_regex(notes, COUNT))[:100_000].to_pylist()  # PTS has one for each scan
+    claimed = sum(map(int, counts))
+    require(not counts or claimed == len(points), f"it claims {claimed:,} points, but holds {len(points):,}")
     return pc.ascii_rtrim(points, layout.delimiter) if layout.ends_in_delimiter else points
 
 
-def _parse(lines: pa.Array, width: int, delimiter: str, decimal: str) -> list[np.ndarray]:
-    if delimiter == " ":
-        lines = pc.binary_join(pc.ascii_split_whitespace(lines), _text(" "))
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(_joined(lines)),
-            pyarrow.csv.ReadOptions(column_names=list(map(str, range(width)))),
-            pyarrow.csv.ParseOptions(delimiter=delimiter),
-            pyarrow.csv.ConvertOptions(decimal_point=decimal, true_values=[], false_values=[], timestamp_parsers=["-"]),
-        )
-    except pa.ArrowInvalid as error:
-        raise InputError(f"its lines differ: {str(error).removeprefix('CSV parse error: ')[:200]}") from None
-    is_open = pc.count_substring(lines[-1:], '"')[0].as_py() % 2  # which the end of the file would close
-    require(len(table) == len(lines) and not is_open, "a quotation mark in it is not closed")
-    return [_as_array(column) for column in table.columns]
+def _in_parallel(work: Callable[[Any], T], pieces: Iterable[Any]) -> list[T]:
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+        return list(threads.map(work, pieces))
+
+
+def _parse(lines: pa.ChunkedArray, width: int, delimiter: str, decimal: str) -> list[np.ndarray]:
+    names = list(map(str, range(width)))
+
+    def parse(piece: pa.Array, types: dict[str, pa.DataType] | None = None) -> pa.Table:
+        text = _joined(piece).to_pybytes()
+        if delimiter == " " and any(gap in text for gap in (b"  ", b"\t", b"\v", b"\f")):
+            text = _joined(pc.binary_join(pc.ascii_split_whitespace(piece), _text(" ")))
+        no_guesses: dict[str, Any] = {"true_values": [], "false_values": [], "timestamp_parsers": ["-"]}
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(text),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=len(text)),
+                pyarrow.csv.ParseOptions(delimiter=delimiter),
+                pyarrow.csv.ConvertOptions(column_types=types, decimal_point=decimal, **no_guesses),
+            )
+        except pa.ArrowInvalid as error:
+            raise InputError(f"its lines differ: {str(error).removeprefix('CSV parse error: ')[:200]}") from None
+        is_open = pc.count_substring(piece[-1:], '"')[0].as_py() % 2  # which the end of the piece would close
+        require(len(table) == len(piece) and not is_open, "a quotation mark in it is not closed")
+        return table
+
+    pieces = [piece for piece in lines.chunks if len(piece)]
+    tables = _in_parallel(parse, pieces)
+    if len({table.schema for table in tables}) > 1:
+        types = {name: _widest({table[name].type for table in tables}) for name in names}
+        tables = _in_parallel(partial(parse, types=types), pieces)
+    return [_as_array(column) for column in pa.concat_tables(tables).columns]
+
+
+def _widest(types: set[pa.DataType]) -> pa.DataType:
+    numbers = [pa.null(), pa.int64(), pa.float64()]
+    return max(types, key=numbers.index) if types <= set(numbers) else pa.binary()
 
 
 def _as_array(column: pa.ChunkedArray) -> np.ndarray:
@@ -106,7 +146,7 @@ def write(file: BinaryIO, scan: Scan, labelled: Labelled, classes: LabelSet, suf
     decimal, done = own.layout.decimal if own else ".", 0
     for chunk, added in labelled:
         if own:
-            names, cells = list(own.names), [own.lines[done : done + len(chunk)]]
+            names, cells = list(own.names), [own.lines[done : done + len(chunk)].combine_chunks()]
         else:
             columns = _one_per_cell(scan.columns(chunk))
             names, cells = list(columns), [_as_text(values, delimiter) for values in columns.values()]

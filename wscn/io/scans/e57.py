@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from wscn.errors import InputError, require
-from wscn.io.scans.base import AXES, CHANNELS, CHUNK, Chunk, Columns, Scan, as_records, require_count
+from wscn.io.scans.base import AXES, CHANNELS, CHUNK, Chunk, CodedScan, Columns, Scan, as_records, require_count
 
 try:
     from pye57 import libe57
@@ -25,7 +25,7 @@ _MOST_POINTS_A_BYTE = 8
 
 
 @dataclass(kw_only=True)
-class E57Scan(Scan):
+class E57Scan(CodedScan):
     path: Path
     layout: np.dtype
     brightest: list[float]  # each scan's highest possible colour value, or NaN if it has no colour
@@ -38,7 +38,7 @@ class E57Scan(Scan):
             gain = np.where(chunk["isColorInvalid"], np.nan, gain)
         return [(chunk[channel] * gain).clip(0, 255) for channel in CHANNELS]
 
-    def chunks(self) -> Iterator[Chunk]:
+    def decode(self) -> Iterator[Chunk]:
         done = 0
         with _opened(self.path) as file:
             for index, scan in enumerate(_scans(file)):
@@ -76,6 +76,7 @@ def read(path: Path, _columns: object) -> Scan:
         names=tuple(columns),
         crs=crs.strip() or None,
         metres=(1, 1),
+        decoded_bytes=count * layout.itemsize,
         path=path,
         layout=layout,
         brightest=brightest,

@@ -15,7 +15,7 @@ import pyproj
 
 from wscn.errors import InputError, require
 from wscn.io.scans import base
-from wscn.io.scans.base import ADDED, AXES, CHUNK, Chunk, Labelled, Scan
+from wscn.io.scans.base import ADDED, AXES, CHUNK, Chunk, CodedScan, Labelled, Scan
 from wscn.io.scans.las_conversion import Conversion
 from wscn.samples import LabelSet
 
@@ -25,11 +25,11 @@ _METRES = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}  # by EPSG code
 
 
 @dataclass(kw_only=True)
-class LasScan(Scan):
+class LasScan(CodedScan):
     path: Path
     header: laspy.LasHeader
 
-    def chunks(self) -> Iterator[Chunk]:
+    def decode(self) -> Iterator[Chunk]:
         with _readable(), laspy.open(self.path) as reader:
             for _ in range(0, max(self.count, 1), CHUNK):
                 yield reader.read_points(CHUNK)
@@ -50,6 +50,7 @@ def read(path: Path, _columns: object) -> Scan:
         crs=crs,
         metres=metres,
         classes=base.parse_classes(own),
+        decoded_bytes=header.point_count * header.point_format.size,
         path=path,
         header=header,
     )

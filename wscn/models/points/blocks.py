@@ -9,7 +9,7 @@ from wscn.errors import require
 from wscn.models.base import PointModel
 from wscn.samples import PointCloud
 
-_POINTS_AT_ONCE = 16_384  # in inference; bounds memory whatever the scene's size
+_POINTS_ON_CPU, _POINTS_ON_GPU = 4096, 16_384  # in one pass of inference; bounds memory whatever the scene's size
 
 
 class BlockModel(PointModel):
@@ -57,11 +57,12 @@ class BlockModel(PointModel):
         # Blocks stretch to fit a scene a whole number of times, so that none is a sliver with no context.
         across = (size[:, :2] / self.block_size).round().clamp(min=1)
         shuffle = None if self.training else torch.Generator().manual_seed(0)
+        at_once = _POINTS_ON_CPU if place.is_cpu else _POINTS_ON_GPU
         for tiling in range(1 if self.training else self.tilings):
             x, y = (place[:, :2].clamp(0, 1 - 1e-6) * across + tiling / self.tilings).long().unbind(1)
             block = (batch * (x.max() + 1) + x) * (y.max() + 1) + y
             hands = deal(block, self.points, shuffle)
-            yield from [hands] if self.training else hands.split(max(_POINTS_AT_ONCE // self.points, 1))
+            yield from [hands] if self.training else hands.split(max(at_once // self.points, 1))
 
 
 def deal(block: Tensor, points: int, generator: torch.Generator | None) -> Tensor:

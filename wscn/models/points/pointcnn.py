@@ -36,10 +36,20 @@ _DECODER = (
     _Layer(8, 2, 256, 128, 1),
 )
 _SIXTEENTHS = (16, 6, 3, 1)  # of a block's points, at each level
+_FLOATS_IN_CACHE = 1 << 20
+
+
+class _ELU(nn.ELU):
+    """On the CPU, torch's own would take half of the inference time."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.requires_grad or not input.is_cpu:
+            return super().forward(input)
+        return input.clamp(-20, 0).exp_().sub_(1).clamp_(min=input)
 
 
 def _dense(in_channels: int, out_channels: int) -> nn.Module:
-    return PerPoint(nn.Linear(in_channels, out_channels, bias=False), nn.ELU(inplace=True), Norm(out_channels))
+    return PerPoint(nn.Linear(in_channels, out_channels, bias=False), _ELU(inplace=True), Norm(out_channels))
 
 
 def _gather(values: Tensor, rows: Tensor) -> Tensor:
@@ -68,7 +78,7 @@ class XConv(nn.Module):
         self.lift = PerPoint(_dense(3, layer.lifted), _dense(layer.lifted, layer.lifted))
         self.transform = PerPoint(
             _dense(3 * size, size**2),
-            *(_ColumnFilter(size), nn.ELU(), Norm(size**2)),
+            *(_ColumnFilter(size), _ELU(), Norm(size**2)),
             *(_ColumnFilter(size), Norm(size**2)),
         )
         channels = layer.lifted + in_channels
@@ -78,10 +88,17 @@ class XConv(nn.Module):
     def forward(self, queries: Tensor, xyz: Tensor, features: Tensor) -> Tensor:
         """[B, Q, width] at `queries` [B, Q, 3], from `features` [B, N, C] at `xyz` [B, N, 3]."""
         rows = nearest_points(queries, xyz, self.neighbours * self.dilation)[..., :: self.dilation]
+        # Batch norm needs all the patches at once in training. Otherwise a few at a time stay in cache.
+        few = max(_FLOATS_IN_CACHE // (len(rows) * self.depthwise[0].numel()), 1)
+        step = few if rows.is_cpu and not self.training else rows.shape[1]
+        parts = zip(rows.split(step, 1), queries.split(step, 1), strict=True)
+        return self.pointwise(torch.cat([self._filter(*part, xyz, features) for part in parts], 1))
+
+    def _filter(self, rows: Tensor, queries: Tensor, xyz: Tensor, features: Tensor) -> Tensor:
         offsets = _gather(xyz, rows) - queries[:, :, None]
         patch = torch.cat([self.lift(offsets), _gather(features, rows)], 3)
         ordered = self.transform(offsets.flatten(2)).unflatten(2, (self.neighbours, -1)) @ patch
-        return self.pointwise(torch.cat([(ordered * weights).sum(2) for weights in self.depthwise], 2))
+        return torch.cat([(ordered * weights).sum(2) for weights in self.depthwise], 2)
 
 
 class PointCNN(BlockModel):
