@@ -186,6 +186,7 @@ def test_text_lines_are_kept_as_typed(tmp_path):
         ("5\n" + table(), "claims 5 points, but holds 3"),
         (table() + "1 two 3 4 5 6\n", "column y holds 'two'"),
         ("#REF!,2,3\n4,5,6\n", "column x holds '#REF!'"),
+        ("x,y,z,note\n#REF!,2,3,door\n4,5,6,wall\n", "column x holds '#REF!'"),
         ("one 2 3\n4 5 6\n", "column x holds 'one'"),
         ("a,b,c\n1,2,3\n", "no x, y and z"),
         ("hello\n", "no line of three or more numbers"),

@@ -111,7 +111,7 @@ def _parse(lines: pa.ChunkedArray, width: int, delimiter: str, decimal: str) -> 
         except pa.ArrowInvalid as error:
             raise InputError(f"its lines differ: {str(error).removeprefix('CSV parse error: ')[:200]}") from None
         is_open = pc.count_substring(piece[-1:], '"')[0].as_py() % 2  # which the end of the piece would close
-        require(len(table) == len(piece) and not is_open, "a quotation mark in it is not closed")
+        require(len(table) == len(piece) and not is_open, "a quotation mark in it is not closed on its line")
         return table
 
     pieces = [piece for piece in lines.chunks if len(piece)]

@@ -34,7 +34,8 @@ class Layout:
         decimal = "," if delimiter != "," and any(re.search(r"\d,\d", line) for line in points) else "."
         # A last, empty cell is a column only if the header names it.
         cells, filled = (len(_split(line, delimiter)) for line in (points[0], points[0].removesuffix(delimiter)))
-        while first and _is_damaged_row(lines[first - 1], delimiter, filled):
+        numbers = _numbers(_split(points[0], delimiter))
+        while first and _is_damaged_row(lines[first - 1], delimiter, filled, numbers):
             first -= 1
         notes = [line for line in lines[:first] if not re.match(COUNT, line)]
         header = _take_header(notes, delimiter, {filled, cells})
@@ -67,10 +68,10 @@ def _numbers(cells: list[str]) -> int:
     return sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
 
 
-def _is_damaged_row(line: str, delimiter: str, width: int) -> bool:
+def _is_damaged_row(line: str, delimiter: str, width: int, numbers: int) -> bool:
     """A point with one bad cell must not pass for a title, and drop out unnoticed."""
     cells, is_comment = _split(line, delimiter), re.match(COMMENT, line) and not re.match(FAILED_CELL, line)
-    return not is_comment and len(cells) == width and _numbers(cells) >= width - 1
+    return not is_comment and len(cells) == width and _numbers(cells) >= numbers - 1
 
 
 def _take_header(notes: list[str], delimiter: str, widths: set[int]) -> list[str] | None:
