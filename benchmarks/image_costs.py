@@ -33,13 +33,16 @@ def main() -> None:
         runs = [partial(infer, model, images, torch.device("cpu"), "fp32") for model in models]
         plain, deep = (sum(weight.numel() for weight in model.parameters()) / 1e6 for model in models)
         times = [1e3 * seconds for seconds in interleaved(dict(zip("ab", runs, strict=True)), rounds).values()]
-        cells = [f"{plain:.2f} M + {deep - plain:.2f} M", _rise(list(map(_multiply_adds, runs)), 1), _rise(times, 0)]
+        operations = [_multiply_adds(model, images) for model in models]
+        cells = [f"{plain:.2f} M + {deep - plain:.2f} M", _rise(operations, 1), _rise(times, 0)]
         print(f"| {name} | {width}x{height} | {' | '.join(cells)} |", flush=True)
 
 
-def _multiply_adds(run: Callable[[], object]) -> float:
+def _multiply_adds(model: ImageModel, images: Images) -> float:
+    """Counted with no data, where attention runs in torch and the counter can see it."""
+    nowhere = torch.device("meta")
     with FlopCounterMode(display=False) as counter:
-        run()
+        model.to(nowhere).outputs(images.to(nowhere))
     return counter.get_total_flops() / 2e9
 
 

@@ -65,7 +65,7 @@ def test_no_tensor_grows_as_neighbours_times_channels():
 
 def attend_pixel_by_pixel(layer, x, depth, axes):
     _, _, height, width = x.shape
-    values, y = layer.widen(layer.value(x.movedim(1, 3))), x.movedim(1, 3).clone()
+    values, y = layer.widen(layer.value(x)).movedim(1, 3), x.movedim(1, 3).clone()
     scales = layer.scales * torch.tensor([30 * ("depth" in axes), 7 * ("x" in axes), 7 * ("y" in axes)])
 
     def query(image, row, column):
@@ -96,10 +96,22 @@ def test_criss_cross_equals_brute_force(axes, rank):
     torch.testing.assert_close(*(torch.autograd.grad(y, [x, *layer.parameters()], slope) for y in (actual, expected)))
 
 
+@pytest.mark.parametrize(("channels", "rank", "shape"), [(5, None, (1, 1)), (5, 3, (4, 6)), (100, None, (19, 35))])
+@pytest.mark.parametrize("axes", [("depth", "x", "y"), ("x",)])
+def test_the_fused_criss_cross_equals_the_plain_one(axes, channels, rank, shape):
+    torch.manual_seed(0)
+    layer, x = CrissCrossDPA(channels, axes, rank=rank), torch.randn(2, channels, *shape)
+    layer.scales.detach().copy_(torch.tensor([3.0, -0.3, 0.2]))
+    depth = (14 * torch.rand(2, *shape) - 2).clamp(min=0)
+    expected = layer(x, depth)
+    with torch.no_grad():
+        torch.testing.assert_close(layer(x, depth), expected)
+
+
 def test_weights_do_not_bring_their_axes():
     source, target = CrissCrossDPA(4), CrissCrossDPA(4, axes=["depth"])
     x, flat = torch.randn(1, 4, 3, 5), torch.ones(1, 3, 5)
     target.load_state_dict(source.state_dict())
-    values = target.value(x.permute(0, 2, 3, 1))  # at one depth, and blind to x and y, it takes the cross's mean
-    cross = (values.sum(1, keepdim=True) + values.sum(2, keepdim=True) - values) / 7
-    torch.testing.assert_close(target(x, flat), x + cross.permute(0, 3, 1, 2))
+    values = target.value(x)  # at one depth, and blind to x and y, it takes the cross's mean
+    cross = (values.sum(2, keepdim=True) + values.sum(3, keepdim=True) - values) / 7
+    torch.testing.assert_close(target(x, flat), x + cross)

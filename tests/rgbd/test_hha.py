@@ -38,3 +38,10 @@ def test_with_no_floor_in_view_heights_start_below_the_camera(render):
     frame = render([(0, 1.0, 0)])
     assert encode_hha(frame.depth, frame.camera)[round(frame.camera.cy), :, 1] == pytest.approx(130, abs=1)
     assert not encode_hha(np.zeros((9, 9), np.float32), frame.camera).any()
+
+
+def test_bands_leave_no_seams(indoors, monkeypatch):
+    frame = indoors(pitch=10, size=(200, 150))
+    whole = encode_hha(frame.depth, frame.camera)
+    monkeypatch.setattr("wscn.rgbd.hha._BAND", 1)
+    assert np.array_equal(encode_hha(frame.depth, frame.camera), whole)

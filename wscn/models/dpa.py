@@ -41,8 +41,8 @@ class CrissCrossDPA(nn.Module):
         start = [scale * (axis in axes) for axis, scale in zip(AXES, _STARTING_SCALES, strict=True)]
         self.register_buffer("start", torch.tensor(start), persistent=False)  # a setting, which --init must not replace
         rank = min(rank or channels, channels)
-        self.value = nn.Linear(channels, rank)
-        self.widen = nn.Linear(rank, channels, bias=False) if rank < channels else nn.Identity()
+        self.value = nn.Conv2d(channels, rank, 1)
+        self.widen = nn.Conv2d(rank, channels, 1, bias=False) if rank < channels else nn.Identity()
 
     def forward(self, x: Tensor, depth: Tensor | None) -> Tensor:
         """`x` is [B, C, H, W], and `depth` [B, any, any] in metres, with 0 where it is unknown."""
@@ -51,15 +51,19 @@ class CrissCrossDPA(nn.Module):
             depth = (depth.nan_to_num(0) / self.max_depth).clamp(0, 1)
         else:
             depth = self.start.new_zeros(1, *x.shape[2:])
-        scales = self.scales * self.start
-        rows, columns = _along_lines(depth, scales), _along_lines(depth.mT, scales[[0, 2, 1]])
-        columns.diagonal(dim1=2, dim2=3).zero_()  # a pixel counts once in its cross
-        values = self.value(x.permute(0, 2, 3, 1))
-        down = columns.to(values.dtype) @ values.transpose(1, 2)
-        attended = (rows.to(values.dtype) @ values + down.transpose(1, 2)) / (rows.sum(3) + columns.sum(3).mT)[
-            ..., None
-        ]
-        return x + self.widen(attended.to(values.dtype)).permute(0, 3, 1, 2)
+        values, attend = self.value(x).permute(0, 2, 3, 1), _attend
+        if values.is_cpu and values.dtype == torch.float32 and not torch.is_grad_enabled():
+            from wscn.models.dpa_cpu import attend  # on use, so that the models need only torch on a GPU
+        return x + self.widen(attend(values, depth, self.scales * self.start).permute(0, 3, 1, 2))
+
+
+def _attend(values: Tensor, depth: Tensor, scales: Tensor) -> Tensor:
+    """The weighted means of `values` [B, H, W, C] over each pixel's cross. `depth` is [B or 1, H, W]."""
+    rows, columns = _along_lines(depth, scales), _along_lines(depth.mT, scales[[0, 2, 1]])
+    columns.diagonal(dim1=2, dim2=3).zero_()  # a pixel counts once in its cross
+    across, down = rows.to(values.dtype) @ values, columns.to(values.dtype) @ values.transpose(1, 2)
+    totals = rows.sum(3) + columns.sum(3).mT
+    return ((across + down.transpose(1, 2)) / totals[..., None]).to(values.dtype)
 
 
 def _along_lines(depth: Tensor, scales: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ def panel_count(width: int) -> int:
 
 
 @compiled
-def _panel_span(width: int, panel: int) -> tuple[int, int]:
+def panel_span(width: int, panel: int) -> tuple[int, int]:
     """A panel's first column and its width in vectors. Even shares keep every tile near its best shape."""
     vectors, panels = width // LANES, panel_count(width)
     first = panel * vectors // panels
@@ -51,7 +51,7 @@ def convolve(
     """
     panels = panel_count(weight.shape[1])
     block, first = task // panels, task // panels * BLOCK
-    column, vectors = _panel_span(weight.shape[1], task % panels)
+    column, vectors = panel_span(weight.shape[1], task % panels)
     rows = min(BLOCK, len(y) - first)
     sums = aligned_zeros(rows, vectors * LANES)
     for k in range(starts.shape[1] - 1):
@@ -93,7 +93,7 @@ def weight_gradient(
         for start in range(starts[block, k], end, PAIRS_AT_ONCE):
             stop = min(start + PAIRS_AT_ONCE, end)
             for panel in range(panel_count(width)):
-                column, vectors = _panel_span(width, panel)
+                column, vectors = panel_span(width, panel)
                 sum_outer_products(sums, x, gradient, source, target, start, stop, block * BLOCK, column, vectors)
 
 
