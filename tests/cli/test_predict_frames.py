@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import plyfile
@@ -64,3 +65,13 @@ def test_refusals_leave_nothing(command, frames, frame_run, run, cloud, refusal,
     assert not list(tmp_path.iterdir())
     with pytest.raises(ValueError, match="labels RGB-D frames"):
         wscn.load(frame_run).predict(cloud.xyz)
+
+
+def test_outputs_beside_a_data_sets_images_are_not_taken_for_frames(frame_run, frames, tmp_path):
+    root = shutil.copytree(frames, tmp_path / "frames")
+    inputs = [str(root / "test/rgb/4.png"), f"--depth={root / 'test/depth/4.png'}", f"--camera={root / 'camera.json'}"]
+    for _ in range(2):
+        main(["predict", *inputs, f"--checkpoint={frame_run}"])
+    assert len(list(root.glob("test/rgb/4.labelled*"))) == 4
+    main(["eval", f"--checkpoint={frame_run}", f"--data={root}", f"--out={tmp_path / 'eval'}"])
+    assert json.loads((tmp_path / "eval/metrics.json").read_text())["protocol"]["scenes"] == ["test/4", "test/5"]

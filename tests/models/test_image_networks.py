@@ -137,5 +137,5 @@ def test_glpdepth_starts_from_a_segformer(tmp_path):
 
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
-    with pytest.raises(InputError, match=r"pip install 'wscn\[images\]'"):
+    with pytest.raises(InputError, match=r'pip install "wscn\[images\]"'):
         DeepLabV3Plus(3)

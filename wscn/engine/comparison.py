@@ -87,9 +87,7 @@ def _recipe(run: _Run) -> dict[str, Any]:
 def _require_same_data_set(runs: list[_Run]) -> None:
     kinds = [(run.protocol["dataset"], run.classes, run.metrics.get("eigen_crop")) for run in runs]
     for run, kind in zip(runs, kinds, strict=True):
-        require(
-            kind == kinds[0], f"{runs[0].path} and {run.path} were scored on different data sets, so cannot be compared"
-        )
+        require(kind == kinds[0], f"{runs[0].path} and {run.path} were scored on different data sets or classes")
 
 
 def _require_same_data(groups: list[list[_Run]]) -> list[_Run]:

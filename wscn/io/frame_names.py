@@ -1,5 +1,6 @@
 """Telling by their names which files belong to one frame."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from wscn.errors import require
 from wscn.io.images import IMAGE_SUFFIXES
 
 LAYER_SUFFIXES = (*IMAGE_SUFFIXES, ".npy")  # of depth maps and label images
+_OWN_OUTPUT = re.compile(r"\.(labelled|estimated|overlay)(-\d+)?$")
 _ROLES = ("leftimg8bit", "disparity", "camera", "depth", "rgb", "color", "colour", "image", "label", "labels")
 
 
@@ -17,10 +19,12 @@ def frame_name(path: Path) -> str:
 
 
 def files_by_frame(folder: Path, suffixes: Iterable[str] = IMAGE_SUFFIXES) -> dict[str, Path]:
+    """Hidden files are left out, and so is what `wscn predict` wrote beside its inputs."""
     found: dict[str, Path] = {}
     for path in sorted(folder.rglob("[!.]*")):
         relative = path.relative_to(folder)
-        if path.suffix.lower() in suffixes and not any(part.startswith(".") for part in relative.parts):
+        is_hidden = any(part.startswith(".") for part in relative.parts)
+        if path.suffix.lower() in suffixes and not is_hidden and not _OWN_OUTPUT.search(path.stem):
             name = frame_name(relative)
             require(name not in found, f"{found.get(name)} and {path} are both for the frame {name}")
             found[name] = path

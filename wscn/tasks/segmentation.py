@@ -26,7 +26,7 @@ class Segmentation(Task):
     headline = "oa"
 
     def __init__(self, settings: Loss, frequencies: Tensor, device: torch.device) -> None:
-        require(frequencies.any(), "the training scenes hold no labelled points")
+        require(frequencies.any(), "the training scenes hold no labelled points or pixels")
         self.classes, self.counts, self.ohem = len(frequencies), len(frequencies) ** 2, settings.ohem
         # A class with no training points takes the rarest one's weight, so that validation stays finite.
         frequencies = frequencies.clamp(min=frequencies[frequencies > 0].min()).float()
