@@ -269,6 +269,14 @@ def test_a_laz_header_that_claims_billions(tmp_path, refusal):
     assert not list(tmp_path.glob("out/*"))
 
 
+def test_a_las_of_an_unknown_version_is_refused(tmp_path):
+    content = bytearray(make_las(tmp_path / "a.las").read_bytes())
+    content[24] = 0
+    (tmp_path / "a.las").write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        relabel(tmp_path / "a.las", tmp_path / "b.las")
+
+
 def test_a_class_beyond_five_bits_is_refused(tmp_path):
     scan = open_scan(make_las(tmp_path / "a.las"))
     added = {"label": LABELS, "confidence": CONFIDENCE, "classification": np.full(3, 40)}

@@ -104,7 +104,7 @@ def _parse(lines: pa.ChunkedArray, width: int, delimiter: str, decimal: str) -> 
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(text),
-                pyarrow.csv.ReadOptions(column_names=names, block_size=len(text)),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=min(len(text), 1 << 30)),
                 pyarrow.csv.ParseOptions(delimiter=delimiter),
                 pyarrow.csv.ConvertOptions(column_types=types, decimal_point=decimal, **no_guesses),
             )

@@ -87,14 +87,16 @@ def _require_room_for_records(path: Path) -> None:
 def _readable() -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except (laspy.LaspyException, lazrs.LazrsError, ValueError, ArithmeticError, MemoryError) as error:
         raise InputError(f"it is cut short, damaged or not a LAS file ({error})") from None
 
 
 def write(file: BinaryIO, scan: Scan, labelled: Labelled, classes: LabelSet, compress: bool = False) -> None:
     if isinstance(scan, LasScan):
-        header = _extended(scan.header, classes)
         with _readable():
+            header = _extended(scan.header, classes)
             _restore_descriptions(scan.path, header)
     else:
         conversion = Conversion(scan)
