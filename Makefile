@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: install
 	$(BIN)/wscn demo
 
+# The spin count is the one that the commands set: the tests import torch before any command can.
 test: install
-	$(BIN)/pytest
+	GOMP_SPINCOUNT=1000 $(BIN)/pytest
 
 lint: install
 	$(BIN)/ruff check .

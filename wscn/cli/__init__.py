@@ -38,6 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     log, handler = logging.getLogger("wscn"), _PrintHandler()
     log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.WARNING)  # torchrun's first reports
     log.addHandler(handler)
+    # OpenMP's idle threads spin so long that one other busy program slows training many times. torch reads this once.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     # Collecting while torch loads, and again at exit, frees nothing and takes a quarter of a short command.
     gc.disable()  # until `prepare_process`
     atexit.register(gc.freeze)
