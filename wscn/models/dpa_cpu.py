@@ -5,6 +5,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wscn.sparse.kernels.cpu import whole_vectors
 from wscn.sparse.kernels.cpu.convolution import panel_count, panel_span
 from wscn.sparse.kernels.cpu.launch import as_array, kernel
 from wscn.sparse.kernels.cpu.simd import LANES, aligned_zeros
@@ -14,7 +15,7 @@ from wscn.sparse.kernels.cpu.tiles import multiply_pairs
 def attend(values: Tensor, depth: Tensor, scales: Tensor) -> Tensor:
     """As `dpa._attend`."""
     batch, height, width, channels = values.shape
-    padded = as_array(torch.nn.functional.pad(values, (0, -channels % LANES)) if channels % LANES else values)
+    padded = whole_vectors(values)
     depths, (of_depth, of_x, of_y) = as_array(depth.expand(batch, -1, -1)), as_array(scales)
     sums, totals = np.empty_like(padded), np.empty_like(depths)
     for arrays in zip(padded, depths, sums, totals, strict=True):

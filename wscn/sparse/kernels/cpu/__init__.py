@@ -75,7 +75,7 @@ class NumbaBackend(TorchBackend):
         epilogue: Epilogue,
     ) -> Tensor:
         y = torch.empty(kernel_map.outputs, weight.shape[2])
-        padded = _whole_vectors(weight.flatten(0, 1))
+        padded = whole_vectors(weight.flatten(0, 1))
         convolution.convolve(
             len(kernel_map.starts) * convolution.panel_count(padded.shape[1]),
             as_array(x),
@@ -95,7 +95,7 @@ class NumbaBackend(TorchBackend):
 
     def weight_gradient(self, x: Tensor, gradient: Tensor, kernel_map: KernelMap) -> Tensor:
         source, target, starts, _ = kernel_map
-        padded = _whole_vectors(gradient)
+        padded = whole_vectors(gradient)
         shares = min(max(len(starts) // _BLOCKS_PER_SHARE, 1), _MOST_SHARES)
         partial = torch.empty(shares, starts.shape[1] - 1, x.shape[1], padded.shape[1])
         tasks = shares * partial.shape[1]
@@ -121,9 +121,10 @@ class NumbaBackend(TorchBackend):
         return y
 
 
-def _whole_vectors(matrix: Tensor) -> np.ndarray:
-    missing = -matrix.shape[1] % LANES
-    return as_array(pad(matrix, (0, missing)) if missing else matrix)
+def whole_vectors(rows: Tensor) -> np.ndarray:
+    """With zeros after each row, up to a whole number of the CPU's vectors."""
+    missing = -rows.shape[-1] % LANES
+    return as_array(pad(rows, (0, missing)) if missing else rows)
 
 
 def _optional_matrix(tensor: Tensor | None) -> np.ndarray:
